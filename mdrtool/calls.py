@@ -101,7 +101,10 @@ class Calls:
 
     def has_missing(self) -> Mask:
         """Whether each factor lacks a call in some sample."""
-        return self.count_missing(np.ones((1, self.n_samples), bool))[:, 0] > 0
+        lacks = np.empty(len(self), bool)
+        for block, levels, digits in self._blocks(np.arange(len(self))):
+            lacks[block] = np.bitwise_or.reduce(_having(levels, digits), axis=1)
+        return lacks
 
     def count_missing(self, groups: Mask) -> Integers:
         """The missing calls [factor, group], for groups of shape [group, sample]."""

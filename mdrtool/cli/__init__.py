@@ -58,5 +58,5 @@ def main() -> None:
     # Nothing here uses BLAS, whose idle threads would spin on every core of a shared node.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing and compiling make many objects and little garbage.
-    gc.set_threshold(200_000, 50, 100)
+    gc.set_threshold(500_000, 50, 100)
     run(commands)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdrtool.arrays import Codes, Floats, Integers
+from mdrtool.arrays import Codes, Floats, Integers, Mask
 from mdrtool.calls import Calls
-from mdrtool.kernels.cell_sums import Bits, sort_by_cell, sum_by_cell
+from mdrtool.kernels.cell_sums import Bits, sort_by_cell, sum_by_cell, weigh_codes
 from mdrtool.kernels.vectors import LANES
 
 
@@ -32,6 +32,19 @@ def group_sums(
     sums = np.zeros((calls.levels[rows].prod(axis=1).sum() + 1, n_groups, values.shape[1]))
     sum_by_cell(_bits(calls), rows, values, groups, _room(calls), sums)
     return sums[:-1]
+
+
+def code_weights(calls: Calls, weights: Integers, is_case: Mask) -> Integers:
+    """[code of a factor, class]: the weight of its samples. A class weighs under 2³² in all."""
+    by_class = np.pad(weights * [~is_case, is_case], [(0, 0), (0, -len(weights) % (32 * LANES))])
+    ones = [by_class >> digit & 1 > 0 for digit in range(int(weights.max()).bit_length())]
+    words = np.packbits(np.stack(ones, axis=1), axis=2, bitorder="little").view(np.uint32)
+    digits, sums = (
+        words.reshape(2, len(ones), -1, LANES),
+        np.empty((calls.levels.sum(), 2), np.int64),
+    )
+    weigh_codes(_bits(calls), digits, np.empty(LANES, np.uint32), sums)
+    return sums
 
 
 def cell_members(calls: Calls, factors: NDArray[Any]) -> tuple[Integers, Integers]:

@@ -24,10 +24,19 @@ from mdrtool.inference.regression import (
     new_work,
     observations,
     standardised,
+    work_for,
 )
 from mdrtool.inference.significance import LEVEL
-from mdrtool.inference.tails import chi_square_quantile, chi_square_tail
-from mdrtool.kernels.interaction import FREEDOM, GENERAL, N_TESTS, SINGLE, Tests, test_contrasts
+from mdrtool.inference.tails import chi_square_quantile, chi_square_tail, least_quantiles
+from mdrtool.kernels.interaction import (
+    FREEDOM,
+    GENERAL,
+    N_TESTS,
+    SINGLE,
+    Tests,
+    approach_nulls,
+    test_contrasts,
+)
 from mdrtool.kernels.regression import ONE, TRIALS, Observations
 from mdrtool.study import Study
 
@@ -46,6 +55,7 @@ _MANY_SAMPLES = 5000  # with fewer, fitting many covariates can itself inflate a
 # Beyond this share a table can stand for its samples, and beyond so many cells it has to, for Cox.
 _FAITHFUL, _FEW_CELLS = 0.95, 27
 _CARRIERS_PER_PRODUCT = 10
+_FEW_CONTRASTS = 50  # whose fit is quick from any start
 
 
 class Shape(NamedTuple):
@@ -203,7 +213,10 @@ class InteractionTest:
         share = _SAFE_SHARE * self._table_share if self.fits_samples else 1.0
         at_once = min(_CELLS_AT_ONCE // shape.n_cells, _CALLS_AT_ONCE // self.study.n_samples)
         blocks = [rows[own] for own in row_blocks(len(rows), 1, at_once)]
-        test_tables = functools.partial(self._test_tables, shape, share * floor)
+        needs = None
+        if len(shape.levels) > 1 and shape.n_contrasts and not len(_directions(shape)):
+            needs = share * least_quantiles(most / n_tests, shape.n_contrasts)
+        test_tables = functools.partial(self._test_tables, shape, share * floor, needs=needs)
         results = np.concatenate(in_threads(test_tables, blocks, threads))
         if not self.fits_samples:
             return _least_p(self._clustered(shape, rows, results, floor), floor) * n_tests
@@ -228,18 +241,22 @@ class InteractionTest:
             return own.reshape(results.shape)
         return results
 
-    def _test_tables(self, shape: Shape, floor: float, rows: NDArray[Any]) -> Floats:
+    def _test_tables(
+        self, shape: Shape, floor: float, rows: NDArray[Any], needs: Floats | None = None
+    ) -> Floats:
         """One pass over the samples is all that a row costs. With covariates it approximates."""
         samples, calls, n_cells = self.samples, self.study.calls, shape.n_cells
         if self.fits_samples and not samples.is_linear:
-            return self._test_bins(shape, floor, rows)
+            return self._test_bins(shape, floor, rows, needs)
         values = self._residual_values if self._n_covariates else samples.values
         tables = cell_sums(calls, rows, values).reshape(len(rows), n_cells, -1)
         data = observations(values, samples.is_linear, (np.arange(n_cells), np.zeros(0, np.int64)))
         start = np.full(n_cells, samples.start[0])
-        return _test(shape, data, tables, tables[:, :, ONE], start, floor)[0]
+        return _test(shape, data, tables, tables[:, :, ONE], start, floor, needs)[0]
 
-    def _test_bins(self, shape: Shape, floor: float, rows: NDArray[Any]) -> Floats:
+    def _test_bins(
+        self, shape: Shape, floor: float, rows: NDArray[Any], needs: Floats | None
+    ) -> Floats:
         """A cell's samples are pooled by one covariate: the fitted log-odds, or the period."""
         calls, n_cells = self.study.calls, shape.n_cells
         if periods := self.periods:
@@ -253,7 +270,7 @@ class InteractionTest:
         values, sizes = values.reshape(len(rows), -1, ONE + 2), sizes.sum(1).reshape(len(rows), -1)
         cells = np.arange(n_cells * _BINS), np.arange(n_cells + 1) * _BINS
         data = observations(values[0], False, cells)
-        return _test(shape, data, values, sizes, start.repeat([n_cells, 1]), floor)[0]
+        return _test(shape, data, values, sizes, start.repeat([n_cells, 1]), floor, needs)[0]
 
     @functools.cached_property
     def _residual_values(self) -> Floats:
@@ -313,12 +330,26 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
 
 
 def _test(
-    shape: Shape, data: Observations, values: Floats, sizes: Floats, start: Floats, floor: float
+    shape: Shape,
+    data: Observations,
+    values: Floats,
+    sizes: Floats,
+    start: Floats,
+    floor: float,
+    needs: Floats | None = None,
 ) -> tuple[Floats, Tests]:
     contrasts, directions = _contrasts(shape.levels), _directions(shape)
     null, pivots, scores = (np.zeros(len(own)) for own in (start, data.columns, directions))
     room = null, pivots, scores, np.zeros((len(directions) + 1, len(start)))
-    tests = Tests(contrasts, directions, values, sizes.copy(), start, float(floor), *room)
+    bars = float(floor), np.full(shape.n_contrasts + 1, float(floor)) if needs is None else needs
+    starts = np.tile(start, (len(values), 1))
+    tests = Tests(contrasts, directions, values, sizes.copy(), starts, *bars, *room)
+    if shape.n_contrasts > _FEW_CONTRASTS and not data.is_linear:
+        margins = _margins(shape.levels)
+        n_lines, n_terms = margins[:, 0].max() + 1, margins[:, 1:].max() + 1
+        if 2 * n_terms < shape.n_contrasts:
+            work = new_work(data, shape.n_cells)
+            approach_nulls(tests, data, margins, work, work_for(n_lines, n_terms))
     results = np.zeros((len(values), 4))
     test_contrasts(tests, data, new_work(data, *contrasts.shape), results)
     return results, tests
@@ -373,6 +404,15 @@ def _contrasts(levels: tuple[int, ...]) -> Floats:
     for count in levels:
         contrasts = np.kron(contrasts, np.vstack([-np.ones(count - 1), np.eye(count - 1)]))
     return contrasts
+
+
+def _margins(levels: tuple[int, ...]) -> Integers:
+    """[cell, margin], as `approach_nulls` takes them. A margin leaves out one factor."""
+    cells, margins, first = np.indices(levels).reshape(len(levels), -1).T, [], 0
+    for place in np.argsort(levels, kind="stable"):
+        margins.append(first + distinct_rows(np.delete(cells, place, axis=1))[1])
+        first = margins[-1].max() + 1 if len(margins) > 1 else 0
+    return np.column_stack(margins)
 
 
 def _codings(count: int) -> Floats:

@@ -66,7 +66,11 @@ class Linkage:
         """
         calls, (snps, own) = self._study.calls, np.unique(pairs, return_inverse=True)
         (one, other), results = own.reshape(-1, 2).T, []
-        for values, triangle in self._classes:
+        members = np.zeros((calls.n_samples, 4))  # so many columns are the quickest
+        for place, (values, _) in enumerate(self._classes):
+            members[:, place] = values[:, 0]
+        by_class = cell_sums(calls, pairs, members).T.reshape(4, -1, SNP_LEVELS, SNP_LEVELS)
+        for (values, triangle), tables in zip(self._classes, by_class.copy(), strict=False):
             sums = cell_sums(calls, snps[:, None], values).reshape(len(snps), SNP_LEVELS, -1)
             counts, codes = sums[:, :, 0], np.arange(SNP_LEVELS)
             dosages = codes - ((counts * codes).sum(1) / np.maximum(counts.sum(1), 1))[:, None]
@@ -75,7 +79,6 @@ class Linkage:
             left = totals - (explained * explained).sum(axis=1)
             # A SNP that is conditioned on has nothing left, and is then correlated with none.
             spreads = np.sqrt(np.where(left > 1e-6 * totals, left, np.inf))
-            tables = cell_sums(calls, pairs, values[:, :1]).reshape(-1, SNP_LEVELS, SNP_LEVELS)
             products = (tables * dosages[one, :, None] * dosages[other, None]).sum(axis=(1, 2))
             products -= (explained[one] * explained[other]).sum(axis=1)
             sizes = tables.sum(axis=(1, 2)) - explained.shape[1]

@@ -15,6 +15,7 @@ from mdrtool.kernels.vectors import LANES, vector_array
 from mdrtool.outcomes import Outcome, Survival
 
 _TOLERANCE = 1e-10  # for each sample
+_LEAST_POWER = np.finfo(float).minexp  # of two, whose inverse is still a float
 
 
 class Fit(NamedTuple):
@@ -123,12 +124,16 @@ def log_odds(shares: Floats) -> Floats:
 
 def standardised(values: Floats) -> tuple[Floats, Floats, Floats]:
     """Each column less its median and over its spread, and then those two."""
-    centres = np.quantile(values, 0.5, axis=0, method="lower")
+    ordered, middle = np.array(values.T, order="C"), (len(values) - 1) // 2
+    ordered.partition(middle)
+    centres = ordered.T[middle].copy()
+    widths = np.maximum(ordered.max(axis=-1) - centres, centres - ordered.min(axis=-1))
     # Squares would leave the range of floats, were the deviations not first brought near 1.
-    powers = np.frexp(np.abs(values - centres).max(axis=0))[1]
-    deviations = np.ldexp(values - centres, -powers)
-    spreads = np.where(deviations.any(axis=0), deviations.std(axis=0), 1.0)
-    return np.ascontiguousarray(deviations / spreads), centres, np.ldexp(spreads, powers)
+    powers, deviations = np.maximum(np.frexp(widths)[1], _LEAST_POWER), values - centres
+    deviations *= np.ldexp(1.0, -powers)
+    spreads = np.where(widths > 0, deviations.std(axis=0), 1.0)
+    deviations /= spreads
+    return np.ascontiguousarray(deviations), centres, np.ldexp(spreads, powers)
 
 
 def as_values(outcomes: Floats, columns: Floats, trials: Floats | None = None) -> Floats:
@@ -169,6 +174,11 @@ def _work(n_slopes: int, width: int, n_cells: int, n_contrasts: int) -> Work:
         slopes=np.zeros(width - ONE),
         residuals=np.zeros(0),
     )
+
+
+def work_for(n_cells: int, n_slopes: int) -> Work:
+    """For sums that the caller fills in."""
+    return _work(n_slopes, ONE, n_cells, 0)
 
 
 def eliminated_products(columns: Floats) -> Floats:

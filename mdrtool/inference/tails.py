@@ -44,6 +44,13 @@ def chi_square_quantile(p: float, freedom: int) -> float:
     return low
 
 
+@functools.cache
+def least_quantiles(p: float, freedom: int) -> Floats:
+    """For 0 to so many degrees of freedom. A high quantile is concave in these: chords bound it."""
+    knots = sorted({min(2**power, freedom) for power in range(freedom.bit_length() + 1)})
+    return np.interp(np.arange(freedom + 1), knots, [chi_square_quantile(p, own) for own in knots])
+
+
 def normal_tail(z: ArrayLike) -> Floats:
     """The chance that a standard normal variable exceeds z."""
     halves = chi_square_tail(np.square(z), 1) / 2

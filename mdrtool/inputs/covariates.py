@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Collection, Container, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from operator import getitem
 from typing import NamedTuple
 
@@ -108,7 +109,7 @@ class Adjusters(NamedTuple):
         """The samples that have every value."""
         is_complete, counts = kept.copy(), {}
         for column in self.covariates + self.strata:
-            lacks = kept & column.holds(column.missing | {_NO_CATEGORY})
+            lacks = kept & column.holds(column.missing | ({_NO_CATEGORY} & column.words))
             is_complete &= ~lacks
             if lacks.any():
                 counts[column.name] = f"{column.name} ({lacks.sum():,})"
@@ -323,8 +324,8 @@ def _is_below_floor(distinct: Floats, counts: Integers) -> bool:
 
 def _check_separators(column: SampleColumn, cells: list[str]) -> None:
     """Read as a decimal, 1,200 would be less than the 950 beside it."""
-    marked = [cell for cell in cells if not cell.isdecimal()]
-    if marked and all(map(_THOUSANDS.fullmatch, marked)):
+    are_like = all(map(_THOUSANDS.fullmatch, filterfalse(str.isdecimal, cells)))
+    if are_like and (marked := list(filterfalse(str.isdecimal, cells))):
         least = min((int(cell) for cell in cells if cell.isdecimal() and int(cell)), default=0)
         if all((number(cell) or 0) < least for cell in marked):
             raise cell_error(

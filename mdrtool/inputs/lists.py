@@ -50,13 +50,11 @@ class FactorIndex:
 
     def find_all(self, names: Iterable[str]) -> list[int]:
         """The places of the factors named, sorted and distinct. Names may be joined by commas."""
-        places = set()
-        for name in split_commas(names):
-            place = self.find(name)
-            if place is None:
-                raise DataError(self.explain_absence(name))
-            places.add(place)
-        return sorted(places)
+        try:
+            return sorted({self.places[name] for name in split_commas(names)})
+        except KeyError as absent:
+            self.check_unrepeated(name := absent.args[0], "")
+            raise DataError(self.explain_absence(name)) from None
 
     def members(self, names: Collection[str]) -> Integers:
         """The places of the factors named, and of the SNPs in the genes and regions named."""

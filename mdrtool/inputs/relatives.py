@@ -116,10 +116,11 @@ def _labels(cells: Sequence[str]) -> list[str]:
 
 
 def _shared(labels: Sequence[Hashable]) -> dict[Hashable, list[int]]:
-    groups = defaultdict(list)
+    groups, sizes = defaultdict(list), Counter(labels)
     for place, own in enumerate(labels):
-        groups[own].append(place)
-    return {own: members for own, members in groups.items() if own != "" and len(members) > 1}
+        if own != "" and sizes[own] > 1:
+            groups[own].append(place)
+    return dict(groups)
 
 
 def _components(nodes: Iterable[Hashable], links: Iterable[Iterable[Hashable]]) -> list[int]:

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from mdrtool.kernels.compiling import inlined, kernel, unsigned
 from mdrtool.kernels.doubles import read_four, write
-from mdrtool.kernels.vectors import Array, from_bits, load, minimum, repeat, store, where
+from mdrtool.kernels.vectors import (
+    LANES,
+    Array,
+    from_bits,
+    load,
+    load_within,
+    minimum,
+    ones_by_lane,
+    repeat,
+    store,
+    where,
+)
 
 # Words [row, 32 samples], each factor's first row of them, and each factor's levels.
 Bits = tuple[Array, Array, Array]
@@ -63,6 +74,30 @@ def sum_by_cell(
             _add(values, width, groups, cells, own)
         for entry in range(n_groups * width):
             sums[start].flat[entry] = 0.0
+
+
+@kernel
+def weigh_codes(bits: Bits, digits: Array, lanes: Array, sums: Array) -> None:
+    """Fill sums [code of a factor, class] with the weights, from digits [class, digit, vector]."""
+    (words, first_row, levels), place = bits, 0
+    zero = repeat(0, digits)
+    for factor in range(len(levels)):
+        rows = words[first_row[factor] : first_row[factor + 1]]
+        for code in range(levels[factor]):
+            for own in range(len(digits)):
+                total = zero
+                for chunk in range(digits.shape[2]):
+                    having = zero - 1
+                    for row in range(len(rows)):
+                        having &= load_within(rows[row], chunk) ^ ((code >> row & 1) - 1)
+                    for digit in range(digits.shape[1]):
+                        total += ones_by_lane(having & load(digits, own, digit, chunk)) << digit
+                store(lanes, total)
+                weight = 0
+                for lane in range(LANES):
+                    weight += lanes[lane]
+                sums[place, own] = weight
+            place += 1
 
 
 @kernel

@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 from mdrtool.kernels.compiling import helper, inlined, kernel
 from mdrtool.kernels.elementary import log
-from mdrtool.kernels.regression import Observations, Work, add_multiple, fill, fit, solve
+from mdrtool.kernels.regression import (
+    Observations,
+    Work,
+    accumulate,
+    add_multiple,
+    advance,
+    fill,
+    fit,
+    solve,
+)
 from mdrtool.kernels.vectors import Array
 
 # Columns of the results: the statistic of all contrasts and its degrees of freedom, the largest
@@ -17,6 +26,7 @@ GENERAL, FREEDOM, SINGLE, N_TESTS = range(4)
 # This near its optimum, a fit's score statistic changes by far less than the margin.
 _ROUGH_DECREMENT, _ROUGH_MARGIN = 0.01, 0.75
 _NULL_DECREMENT, _RATIO_DECREMENT = 1e-8, 1e-4
+_MOST_APPROACHES = 50
 # Beyond this, and four more for each degree of freedom, a tail is below the least float.
 _CEILING = 1600.0
 
@@ -28,8 +38,9 @@ class Tests(NamedTuple):
     directions: Array  # [direction, cell]
     values: Array  # [row, observation, column]
     sizes: Array  # [row, cell]: its samples
-    start: Array  # the effects from which each fit sets out
+    starts: Array  # [row, effect], from which its fit sets out
     floor: float  # a statistic below this may be reported as 0
+    needs: Array  # [freedom]: if all contrasts together give less, every statistic may be
     null: Array  # the effects without interaction
     pivots: Array  # [slope]: 0 if it is aliased there
     scores: Array  # [direction]: −1 if it is no test of its own
@@ -198,12 +209,11 @@ def _test(data: Observations, tests: Tests, sizes: Array, work: Work, result: Ar
     result[FREEDOM], result[N_TESTS] = count - first, 1
     if first == count:
         return
-    _copy(work.effects, tests.start)
     deviance = fit(data, first, math.inf, _ROUGH_DECREMENT, -1.0, work)
     base = -work.system[-1, -1]
     precision = _precision(tests, sizes, count - first, deviance + data.tolerance, work)
     rough = (solve(count, work) - base) * (precision if data.is_linear else 1.0)
-    if rough < _ROUGH_MARGIN * tests.floor:
+    if rough < _ROUGH_MARGIN * tests.needs[count - first]:
         return
     if solve(first, work) > _NULL_DECREMENT:
         deviance = fit(data, first, deviance, _NULL_DECREMENT, -1.0, work)
@@ -227,4 +237,60 @@ def test_contrasts(tests: Tests, shared: Observations, work: Work, results: Arra
         data = Observations(
             tests.values[row], members, starts, columns, codes, is_linear, tolerance, stiffness
         )
+        _copy(work.effects, tests.starts[row])
         _test(data, tests, tests.sizes[row], work, results[row])
+
+
+@inlined
+def _step_by_margins(margins: Array, sizes: Array, work: Work, lines: Work) -> float:
+    """As `solve`, but for the effects of the margins' cells, and with the slopes held."""
+    fill(lines.weights, 1e-300)
+    for sums in (lines.border, lines.block):
+        for row in range(len(sums)):
+            fill(sums[row], 0.0)
+    for cell in range(len(sizes)):
+        line, terms = margins[cell, 0], margins[cell, 1:]
+        weight, residual = work.weights[cell] * (sizes[cell] > 0), work.border[cell, -1]
+        lines.weights[line] += weight
+        lines.border[line, -1] += residual
+        for term in terms:
+            lines.border[line, term] += weight
+            lines.block[term, -1] += residual
+            for other in terms:
+                lines.block[term, other] += weight
+    fall = solve(0, lines)
+    fill(work.step, 0.0)
+    for cell in range(len(sizes)):
+        if sizes[cell]:
+            work.step[cell] = lines.step[margins[cell, 0]]
+            for term in margins[cell, 1:]:
+                work.step[cell] += lines.solution[term]
+    return fall
+
+
+@kernel
+def approach_nulls(
+    tests: Tests, shared: Observations, margins: Array, work: Work, lines: Work
+) -> None:
+    """Move the starts near to the fits without interaction, where margins are fewer than contrasts.
+
+    margins[cell] has its place in the largest margin, which gives the cells of `lines`, and then
+    its places among those of the other margins, which are the slopes.
+    """
+    _, members, starts, columns, codes, is_linear, tolerance, stiffness = shared
+    for row in range(len(tests.starts)):
+        data = Observations(
+            tests.values[row], members, starts, columns, codes, is_linear, tolerance, stiffness
+        )
+        _copy(work.effects, tests.starts[row])
+        least, share = math.inf, 1.0
+        for _ in range(_MOST_APPROACHES):
+            deviance = accumulate(data, work)
+            is_better = deviance < least
+            if is_better:
+                _copy(tests.starts[row], work.effects)
+                fall = _step_by_margins(margins, tests.sizes[row], work, lines)
+                if min(fall, least - deviance) < tolerance:
+                    break
+                least = deviance
+            share = advance(data, is_better, share, work)

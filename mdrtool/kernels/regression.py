@@ -14,7 +14,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from mdrtool.kernels.compiling import helper, inlined, kernel, unsigned
+from mdrtool.kernels.compiling import helper, inlined, kernel, signed, unsigned
 from mdrtool.kernels.doubles import (
     WIDTH,
     filled,
@@ -219,7 +219,7 @@ def _sum_table(data: Observations, work: Work) -> None:
 
 
 @inlined
-def _accumulate(data: Observations, work: Work) -> float:
+def accumulate(data: Observations, work: Work) -> float:
     """Sum the information and the gradient at the present effects, and return the deviance."""
     for slope in range(len(work.block)):
         fill(work.block[slope], 0.0)
@@ -242,11 +242,11 @@ def _eliminate_cells(first: int, work: Work) -> None:
         add_multiple(system[sums + slope][sums:], 1.0, work.block[slope], slope)
     for cell in range(len(work.border)):
         row, scale = work.border[cell], -1.0 / work.weights[cell]
-        for term in range(first, len(row)):
-            add_multiple(system[term], row[term] * scale, row, term)
-        # Rounding lets the contrasts drift from zero, and the step takes them back.
-        for term in range(first, sums):
-            system[term, -1] -= row[term] * work.effects[cell]
+        for term in range(unsigned(first), unsigned(len(row))):
+            if row[term]:
+                add_multiple(system[term], row[term] * scale, row, signed(term))
+                # Rounding lets the contrasts drift from zero, and the step takes them back.
+                system[term, -1] -= row[term] * work.effects[cell] if signed(term) < sums else 0.0
 
 
 @helper
@@ -283,6 +283,16 @@ def _product(these: Array, those: Array, first: int) -> float:
     return total
 
 
+@inlined
+def advance(data: Observations, is_better: bool, share: float, work: Work) -> float:
+    """Take as much of the step as is safe, or else take back half of the last share taken."""
+    share = 1.0 if is_better else share / 2
+    for entry in range(len(work.step) if is_better and not data.is_linear else 0):
+        share = min(share, max(_LONGEST_STEP, abs(work.effects[entry])) / abs(work.step[entry]))
+    add_multiple(work.effects, share if is_better else -share, work.step, 0)
+    return share
+
+
 @helper
 def fit(
     data: Observations, first: int, least: float, enough: float, goal: float, work: Work
@@ -294,11 +304,8 @@ def fit(
     """
     share, is_better = 0.0, least < math.inf
     for _ in range(_MOST_STEPS):
-        share = 1.0 if is_better else share / 2
-        for entry in range(len(work.step) if is_better and not data.is_linear else 0):
-            share = min(share, max(_LONGEST_STEP, abs(work.effects[entry])) / abs(work.step[entry]))
-        add_multiple(work.effects, share if is_better else -share, work.step, 0)
-        deviance = _accumulate(data, work)
+        share = advance(data, is_better, share, work)
+        deviance = accumulate(data, work)
         is_better = deviance <= least + data.tolerance
         if is_better:
             if solve(first, work) < enough or deviance > least - data.tolerance or deviance < goal:

@@ -13,7 +13,7 @@ from studies import Data, draw
 
 import mdrtool
 from mdrtool.inference.adjustment import adjust
-from mdrtool.inference.cells import cell_sums
+from mdrtool.inference.cells import cell_sums, code_weights
 from mdrtool.inference.interaction import InteractionTest
 from mdrtool.outcomes import Trait
 from mdrtool.study import Covariate
@@ -146,6 +146,16 @@ def test_p_interaction_at_order_6():
     check_each(data, data.study, 6)
 
 
+@pytest.mark.parametrize("levels", [[9, 9], [3, 8, 8]])
+def test_a_sparse_table_of_many_values_is_fitted_through_its_margins(levels):
+    data = draw(1, 200, 200, levels)
+    data.codes[:] = np.random.default_rng(0).integers(0, levels, (400, len(levels))).T
+    check_each(data, data.study, len(levels))
+    age = np.random.default_rng(1).normal(data.outcome / 2)
+    study = replace(data.study, covariates=[Covariate("age", age)])
+    check_each(data, study, len(levels), covariates=age[:, None])
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_covariates_enter_both_models(seed):
     data = draw(seed, 120, 200, 4, missing=0.03, effect=0.1)
@@ -224,6 +234,17 @@ def test_cell_sums_follow_one_another_and_leave_out_missing_calls():
     parts = zip(calls.cells(rows), (30, 18), strict=True)
     expected = np.vstack([(cells == np.arange(size)[:, None]) @ values for cells, size in parts])
     assert cell_sums(calls, rows, values) == pytest.approx(expected)
+
+
+def test_code_weights_sum_each_class_and_leave_out_missing_calls():
+    data = draw(0, 500, 601, [3, 2, 5, 16], missing=0.05)
+    weights, is_case = np.random.default_rng(0).integers(0, 300, 1101), data.outcome > 0
+    expected = [
+        [weights[(codes == code) & own].sum() for own in (~is_case, is_case)]
+        for codes, count in zip(data.codes, data.levels, strict=True)
+        for code in range(count)
+    ]
+    assert code_weights(data.study.calls, weights, is_case).tolist() == expected
 
 
 def interaction_test(study):

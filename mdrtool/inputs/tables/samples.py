@@ -78,7 +78,8 @@ class SampleTable:
         """Take for its IDs the column that holds those of `samples`, if any does."""
         if not self.is_matched and (found := self._search.find(samples)):
             self.is_matched = True
-            self._take(found, samples.labels)
+            if found != self._ids or found.holds_families:
+                self._take(found, samples.labels)
 
     def split_ids(self, other: Roster) -> None:
         if roster := split_like(self.roster, other):
@@ -245,9 +246,13 @@ class SampleColumn:
         return missing_among(self.cells, self._like_marks) - self.real
 
     @cached_property
+    def words(self) -> set[str]:
+        """The cells that are no numbers, or PLINK's -9."""
+        return set(self.cells_of(np.isnan(self.numbers) | (self.numbers == -9)))
+
+    @cached_property
     def _like_marks(self) -> set[str]:
-        could_be = np.isnan(self.numbers) | (self.numbers == -9)
-        return set(filter(is_missing, set(self.cells_of(could_be))))
+        return set(filter(is_missing, self.words))
 
     def holds(self, cells: Collection[str]) -> Mask:
         """For each genotyped sample, whether its cell is one of these."""
@@ -259,7 +264,7 @@ class SampleColumn:
         return self.table.roster.lines[self.table.column(self.place).index(cell)]
 
     def cells_of(self, kept: Mask) -> list[str]:
-        return list(compress(self.cells, kept.tolist()))
+        return list(compress(self.cells, kept.tobytes())) if kept.any() else []
 
     def __str__(self) -> str:
         return f"column {self.name} of {self.table.roster.source}"
@@ -280,15 +285,21 @@ class SampleColumns:
             if table.roster.guess:
                 names = listed([table.names[place] for place in table.value_columns])
                 _LOG.info(f"{table.roster.guess.strip()} Its other columns are {names}.")
-        self._rows = [_join_and_count(genotyped, table) for table in others]
-        self._rows.append(list(range(len(genotyped.roster.lines))))
+        joins = [_join_and_count(genotyped, table) for table in others]
+        # None stands for the samples' own order.
+        self._rows = [
+            None if rows == [*range(len(table.roster.lines))] else rows
+            for table, rows in zip(others, joins, strict=True)
+        ] + [None]
 
     def take(self, table_number: int, place: int) -> SampleColumn:
         table = self.tables[table_number]
         cells, rows = table.column(place), self._rows[table_number]
         real = self._marks.real_among(cells, table.names[place])
         cells = self._marks.blanked(cells, real)
-        return SampleColumn(table, place, ["" if row is None else cells[row] for row in rows], real)
+        if rows is not None:
+            cells = ["" if row is None else cells[row] for row in rows]
+        return SampleColumn(table, place, cells, real)
 
     def find(self, name: str, option: str) -> SampleColumn:
         places = self._places(name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from unicodedata import normalize
 
 import numpy as np
@@ -34,8 +35,13 @@ def number(text: str) -> float | None:
 
 def numbers_in(cells: list[str]) -> Floats:
     """As `number`, for a whole column, with NaN where there is none."""
-    lines = _NO_NUMBER_ON_A_LINE.sub("\nnan", "\n".join(["", *cells])).replace(",", ".")
-    return np.array(lines.split("\n")[1:], float)
+    text = "\n".join(["", *cells])
+    # In these characters, Python's numbers are ours.
+    if text.isascii() and not text.encode().translate(None, b"\n0123456789+-.eE"):
+        with suppress(ValueError):
+            return np.fromiter(map(float, cells), float, len(cells))
+    lines = _NO_NUMBER_ON_A_LINE.sub("\nnan", text).replace(",", ".").split("\n")[1:]
+    return np.fromiter(map(float, lines), float, len(lines))
 
 
 def is_missing(text: str) -> bool:

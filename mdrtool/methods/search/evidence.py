@@ -11,10 +11,11 @@ import numpy as np
 from mdrtool.arrays import Floats, Mask, distinct_rows
 from mdrtool.calls import SNP_LEVELS
 from mdrtool.inference.adjustment import Adjustment
+from mdrtool.inference.cells import code_weights
 from mdrtool.inference.interaction import InteractionTest
 from mdrtool.inference.labels import Labels
 from mdrtool.inference.significance import LEVEL
-from mdrtool.inference.tails import chi_square_quantile
+from mdrtool.inference.tails import chi_square_quantile, least_quantiles
 from mdrtool.kernels.search.exact import BEST_PART, LIKELIHOOD, NEXT_PART
 from mdrtool.kernels.vectors import Array
 from mdrtool.methods.search.leaders import CANDIDATE, EXPLAINED, OUTSTANDING, Leaders
@@ -75,10 +76,7 @@ class Evidence:
         order, freedom = len(radices), max(math.prod((radices - 1).tolist()), 1)
         if order == 1:
             return Thresholds(math.inf, 0.0, math.inf, 0.0, 0.0, np.full(2, math.inf), 0.0)
-        # The quantile is concave in the degrees of freedom, so it lies above any of its chords.
-        knots = sorted({min(2**power, freedom) for power in range(freedom.bit_length() + 1)})
-        quantiles = [chi_square_quantile(LEVEL / self.n_tests(order), own) for own in knots]
-        needed = self._share * np.interp(np.arange(freedom + 1), knots, quantiles)
+        needed = self._share * least_quantiles(LEVEL / self.n_tests(order), freedom)
         slope = (needed[-1] - needed[1]) / max(freedom - 1, 1)
         part, gain = self._part_bar(np.sort(radices)), self._gain_bar(order)
         line = map(float, (part, gain, needed[1], slope, freedom if order > 2 else 1))
@@ -91,6 +89,8 @@ class Evidence:
 
     def judge(self, combinations: Indices, figures: Array, may_interact: Mask) -> Leaders:
         order, p_values = combinations.shape[1], np.ones(len(combinations))
+        if not len(combinations):
+            return Leaders(combinations, figures, np.empty(0, np.int8), p_values)
         if order > 1 and may_interact.any():
             p_values[may_interact] = self.p_interactions(combinations[may_interact], most=LEVEL)
         levels = np.sort(self._levels[combinations])
@@ -130,11 +130,7 @@ class Evidence:
 
 def marginal_statistics(study: Study, labels: Labels) -> Floats:
     """Pearson's χ² of each factor alone, on the samples that its weights are worth."""
-    digits = np.arange(int(labels.weights.max()).bit_length())
-    ones = (labels.weights >> digits[:, None] & 1).astype(bool)
-    groups = np.concatenate([ones & ~labels.is_case, ones & labels.is_case])
-    tallies = study.calls.tallies(np.arange(len(study.factors)), groups)
-    counts = (tallies.reshape(len(tallies), 2, -1) << digits).sum(axis=2) * labels.scales
+    counts = code_weights(study.calls, labels.weights, labels.is_case) * labels.scales
     levels = study.calls.levels
     starts = np.cumsum(levels) - levels
     controls, cases = np.repeat(np.add.reduceat(counts, starts), levels, axis=0).T

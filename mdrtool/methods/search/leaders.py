@@ -39,11 +39,11 @@ class Leaders(NamedTuple):
 
     @property
     def training_scores(self) -> Array:
-        return np.split(self.figures[:, PER_FOLD:], 2, axis=1)[0]
+        return self.figures[:, PER_FOLD : (PER_FOLD + self.figures.shape[1]) // 2]
 
     @property
     def test_errors(self) -> Array:
-        return np.split(self.figures[:, PER_FOLD:], 2, axis=1)[1]
+        return self.figures[:, (PER_FOLD + self.figures.shape[1]) // 2 :]
 
     def fold_winners(self) -> Indices:
         """For each fold, the row that is first in the file among those that train best."""
@@ -58,7 +58,9 @@ class Leaders(NamedTuple):
 
     def associations(self) -> Indices:
         """The rows of high likelihood ratio that no part explains, the highest first."""
-        rows = self._by_likelihood(self.novelty != EXPLAINED)
+        ratios, is_novel = self.figures[:, LIKELIHOOD], self.novelty != EXPLAINED
+        is_high = ratios >= _nth(ratios[is_novel], CANDIDATES)
+        rows = self._by_likelihood((is_novel & is_high) | (self.novelty == OUTSTANDING))
         is_kept = (self.novelty[rows] == OUTSTANDING) | (np.arange(len(rows)) < CANDIDATES)
         return rows[is_kept][:MOST_KEPT]
 
@@ -79,8 +81,7 @@ class Leaders(NamedTuple):
         if not any(len(other.combinations) for other in others):
             return self
         both = Leaders(*map(np.concatenate, zip(self, *others, strict=True)))
-        keys = (*both.combinations.T[::-1], both.figures[:, TRAIN_ERROR], -both.figures[:, SCORE])
-        ranked, is_kept = np.lexsort(keys), np.zeros(len(both.figures), bool)
+        scores, is_kept = both.figures[:, SCORE], np.zeros(len(both.figures), bool)
         for rows in (
             both.fold_winners(),
             both.interactions(),
@@ -88,8 +89,12 @@ class Leaders(NamedTuple):
             both.likeliest(),
         ):
             is_kept[rows] = True
+        rows = np.flatnonzero(is_kept | (scores >= _nth(scores, top)))
+        keys = (*both.combinations[rows].T[::-1], both.figures[rows, TRAIN_ERROR], -scores[rows])
+        ranked = rows[np.lexsort(keys)]
         is_kept[ranked[:top]] = True
-        return Leaders._make(column[ranked[is_kept[ranked]]] for column in both)
+        ranked = ranked[is_kept[ranked]]
+        return Leaders._make(column.take(ranked, axis=0) for column in both)
 
     def bar(self, top: int) -> Floats:
         """Each fold's best, the last row's score, the best ratio, the last candidate's and kept."""

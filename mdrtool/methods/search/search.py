@@ -206,7 +206,7 @@ class Search:
 
     @cached_property
     def _scanned_spaces(self) -> list[Space]:
-        if self.settings.gene_pairs:  # which have an order of their own
+        if self.settings.gene_pairs or self.settings.combinations:  # with an order of their own
             return self._spaces
         return spaces_of(self._engine.study, self.settings, turns_of(self._marginal_statistics))
 
@@ -262,7 +262,7 @@ class Search:
     @cached_property
     def _main_effects(self) -> dict[int, float]:
         """The p-values of the searched factors that are significant alone, the least first."""
-        factors = np.unique(np.concatenate([space.factors for space in self._spaces]))
+        factors = np.flatnonzero(np.bincount(np.concatenate([own.factors for own in self._spaces])))
         # The labels are a fair guide only if they are adjusted as the test is.
         if self._searched is self._adjustment:
             bar = chi_square_quantile(LEVEL / len(self.study.factors), 1)
