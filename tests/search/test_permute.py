@@ -72,6 +72,13 @@ def test_the_null_distribution_gives_the_p_values_and_the_threshold(cli, csv):
         assert f"At order {order}, a score above {best.nlargest(5).min():.4f} has" in outcome.err
 
 
+def test_a_batch_that_outgrows_the_cache_gives_the_same_null(cli, csv, monkeypatch):
+    cli("permute", csv, "--null-out", "whole.tsv")
+    monkeypatch.setattr("mdrtool.methods.search.null._CACHED_BYTES", 0)
+    cli("permute", csv, "--null-out", "strips.tsv")
+    assert Path("strips.tsv").read_text() == Path("whole.tsv").read_text()
+
+
 def test_more_permutations_extend_the_null_and_another_seed_changes_only_it(data):
     first = mdrtool.mdr(data.study, permutations=30)
     longer = mdrtool.permute(data.study, first.record, permutations=60)

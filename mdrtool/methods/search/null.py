@@ -11,7 +11,7 @@ import numpy as np
 
 from mdrtool.execution.jobs import Series, Shard
 from mdrtool.kernels.search.bounds import Scoring
-from mdrtool.kernels.search.counting import Segments
+from mdrtool.kernels.search.counting import STRIP_COLUMNS, Segments
 from mdrtool.kernels.search.exact import Tallies
 from mdrtool.kernels.search.independent import IndependentWork
 from mdrtool.kernels.search.layout import Block
@@ -27,6 +27,8 @@ from mdrtool.methods.search.strips import permuted_strips
 # A unit counts each of its tails once, for all its heads.
 _TAILS, _MIN_HEADS = 64, 16
 _UNIT_SECONDS = 0.1
+# A larger batch is counted strip by strip, since each combination reads it all from memory.
+_CACHED_BYTES = 8 << 20
 
 
 class NullUnit(NamedTuple):
@@ -81,9 +83,12 @@ class NullSearch:
         with self._outcomes_lock:
             strips = self._outcomes(unit.permutations)
         block = engine.block(self._spaces[unit.order], unit.block)
-        screen_permuted(
-            engine.calls, engine.design, block, _new_screen(engine, block, strips, best)
-        )
+        is_whole = engine.design.is_weighted or strips.nbytes <= _CACHED_BYTES
+        for place, own in enumerate([strips] if is_whole else strips[:, None]):
+            columns = best[:, place * STRIP_COLUMNS : (place + len(own)) * STRIP_COLUMNS]
+            screen = _new_screen(engine, block, own, columns.copy())
+            screen_permuted(engine.calls, engine.design, block, screen)
+            columns[:] = screen.best
         return NullPart(unit.order, unit.permutations, best)
 
     def absorb(self, part: NullPart) -> None:
