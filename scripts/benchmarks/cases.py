@@ -131,10 +131,10 @@ def later() -> Iterator[Case]:
         shards = (f"{scan} --shard {n + 1}/{N_SHARDS} --out {name}" for n, name in enumerate(names))
         work = Work(fields=N_SHARDS * top * COLUMNS) + _rows(top)
         yield Case(f"merge {' '.join(names)} --out out.tsv", USUAL, work, before=tuple(shards))
-    saving = "mdr {geno} --require snp1 --permutations 0 --save-model {stem}.mdr.zip"
+    saving = "mdr {geno} --keep {tenth} --require snp1 --permutations 0 --save-model {stem}.mdr.zip"
     for data in (USUAL, WIDE, TALL):
         work = Work(fields=_read(data).fields, values=5 * data.samples, steps=100 * data.samples)
-        command = "predict {stem}.mdr.zip {geno} --replication tests.tsv --out out.tsv"
+        command = "predict {stem}.mdr.zip {geno} --remove {tenth} --replication r.tsv --out o.tsv"
         yield Case(command, data, work, before=(saving,))
     saving = "rf {geno} --trees 20 --permutations 0 --save-model {stem}.rf.zip"
     walks = Work(values=5 * TALL.samples, steps=20 * TALL.samples * math.log2(TALL.samples))

@@ -91,10 +91,15 @@ def _hundredth(data: Data, draw: random.Random) -> Iterator[str]:
     return (f"snp{n + 1}" for n in draw.sample(range(data.snps), data.snps // 100))
 
 
+def _tenth(data: Data, draw: random.Random) -> Iterator[str]:
+    return (f"sample{n} sample{n}" for n in range(1, data.samples + 1, 10))
+
+
 _OTHER_FILES = {
     "factors": _factors,
     "covar": _covariates,
     "centres": _centres,
     "pairs": _pairs,
     "hundredth": _hundredth,
+    "tenth": _tenth,
 }
