@@ -12,11 +12,18 @@ from mdrtool.kernels.vectors import LANES, VectorType, join, llvm_function, shuf
 
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _HIGH_MULTIPLIES = (("avx512bw", "x86.avx512.pmulhu.w.512", 32), ("avx2", "x86.avx2.pmulhu.w", 16))
+_PAIRED_PRODUCTS = (("avx512bw", "x86.avx512.pmaddw.d.512", 32), ("avx2", "x86.avx2.pmadd.wd", 16))
 _ROUGH_INVERSES = (("avx512f", "x86.avx512.rcp14.ps.512", 16), ("avx", "x86.avx.rcp.ps.256", 8))
 
 
 def _has_feature(call: Call, feature: str) -> bool:
     return f"+{feature}" in call.context.codegen().magic_tuple()[2].split(",")
+
+
+def _in_pieces(call: Call, vectors: tuple[Any, ...], width: int) -> list[list[Any]]:
+    """The operands of each instruction that takes so many lanes."""
+    pieces = [range(start, start + width) for start in range(0, vectors[0].type.count, width)]
+    return [[shuffle(call, own, own, piece) for own in vectors] for piece in pieces]
 
 
 def _element(call: Call, array: int, index: int) -> Any:
@@ -30,16 +37,29 @@ def _element(call: Call, array: int, index: int) -> Any:
 @primitive(lambda first, _second: first)
 def multiply_high(call: Call) -> Any:
     """The upper half of each product: a count times a fixed-point fraction, rounded down."""
-    operands, bits, length = list(call.values), call.result.dtype.bitwidth, call.result.length
+    operands, bits, length = call.values, call.result.dtype.bitwidth, call.result.length
     # LLVM loses sight of x86's instruction for this when one operand is constant in a loop.
     for feature, name, width in _HIGH_MULTIPLIES:
         if bits == 16 and _has_feature(call, feature):
-            pieces = [range(start, start + width) for start in range(0, length, width)]
-            pairs = [[shuffle(call, x, x, piece) for x in operands] for piece in pieces]
+            pairs = _in_pieces(call, operands, width)
             return join(call, [llvm_function(call, name, pair) for pair in pairs])
     wide = ir.VectorType(ir.IntType(2 * bits), length)
     product = call.builder.mul(*(call.builder.zext(operand, wide) for operand in operands))
     return call.builder.trunc(call.builder.lshr(product, wide([bits] * length)), operands[0].type)
+
+
+@primitive(lambda words, _weights: VectorType(types.int32, words.length))
+def weigh_ones(call: Call) -> Any:
+    """weigh_ones(words, weights): each 32-bit word's set bits, a half at its own signed weight."""
+    builder, (words, weights) = call.builder, call.values
+    halves = builder.bitcast(words, weights.type)
+    operands = llvm_function(call, f"ctpop.v{LANES}i16", [halves]), weights
+    for feature, name, width in _PAIRED_PRODUCTS:
+        if _has_feature(call, feature):
+            pairs, sums = _in_pieces(call, operands, width), ir.VectorType(_INT, width // 2)
+            return join(call, [llvm_function(call, name, pair, sums) for pair in pairs])
+    products = builder.mul(*(builder.sext(own, ir.VectorType(_INT, LANES)) for own in operands))
+    return builder.add(*(shuffle(call, products, products, range(n, LANES, 2)) for n in (0, 1)))
 
 
 @primitive(lambda vector: vector)
@@ -48,10 +68,9 @@ def rough_inverse(call: Call) -> Any:
     builder, vector, length = call.builder, call.values[0], call.result.length
     for feature, name, width in _ROUGH_INVERSES:
         if _has_feature(call, feature):
-            pieces = [range(start, start + width) for start in range(0, length, width)]
-            parts = [shuffle(call, vector, vector, piece) for piece in pieces]
-            mask = [parts[0].type(None), ir.IntType(16)(-1)] if width == 16 else []
-            return join(call, [llvm_function(call, name, [part, *mask]) for part in parts])
+            parts = _in_pieces(call, call.values, width)
+            mask = [parts[0][0].type(None), ir.IntType(16)(-1)] if width == 16 else []
+            return join(call, [llvm_function(call, name, part + mask) for part in parts])
     return builder.fdiv(vector.type([1.0] * length), vector)
 
 

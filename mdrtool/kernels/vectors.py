@@ -1,8 +1,8 @@
 """Vectors of 32 lanes for numba, in LLVM that any CPU can run.
 
 Arithmetic, logic and comparisons work lane by lane, and a scalar on the right is repeated in
-every lane. Integer lanes are unsigned and wrap around. Float lanes may fuse a multiplication
-with an addition, so they serve for bounds and never for results.
+every lane. Integer lanes wrap around, and compare as unsigned. Float lanes may fuse a
+multiplication with an addition, so they serve for bounds and never for results.
 
 An array of vectors has LANES as its last axis, which `load` and `store` leave out of the index.
 A wide vector is WIDE vectors in one, and a row is SLOTS of them.
@@ -205,7 +205,8 @@ def integers(call: Call) -> Any:
 
 @primitive(lambda vector: VectorType(types.float32, vector.length))
 def floats(call: Call) -> Any:
-    return call.builder.uitofp(call.values[0], call.context.get_value_type(call.result))
+    convert = call.builder.sitofp if call.types[0].dtype.signed else call.builder.uitofp
+    return convert(call.values[0], call.context.get_value_type(call.result))
 
 
 @primitive(lambda _mask, chosen, other: _same(chosen, other))

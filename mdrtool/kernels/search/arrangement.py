@@ -23,7 +23,7 @@ _WORTH_A_LIST = 1000
 
 
 class Arrangement(NamedTuple):
-    """Where the samples stand. Places between them are empty, and have no weight."""
+    """Where the samples that have weight stand. Places between them are empty, with code 0."""
 
     sources: Array  # [place]: both it and its sample are numbered as `transpose` leaves them
     # [list, two words]: a list for each binary digit of the weights, the lowest first, and then
@@ -36,7 +36,8 @@ class Arrangement(NamedTuple):
 
     @classmethod
     def of(cls, classes: Array, folds: Array, weights: Array) -> Arrangement:
-        n_folds = int(folds.max()) + 1
+        n_folds, n_samples, samples = int(folds.max()) + 1, len(folds), np.flatnonzero(weights)
+        classes, folds, weights = classes[samples], folds[samples], weights[samples]
         strata = classes * n_folds + folds
         sizes = np.bincount(strata, minlength=2 * n_folds)
         ranks = np.empty_like(strata)
@@ -49,8 +50,8 @@ class Arrangement(NamedTuple):
         places = (classes * first + row * n_folds + folds) * WORD + bit
         n_places = -(-(first + second) * WORD // PART) * PART
         # The part after the last sample's is all zeros.
-        sources = np.full(n_places, -(-len(strata) // PART) * PART, np.uint32)
-        sources[_transposed(places)] = _transposed(np.arange(len(strata)))
+        sources = np.full(n_places, -(-n_samples // PART) * PART, np.uint32)
+        sources[_transposed(places)] = _transposed(samples)
         placed = np.zeros(n_places, np.int64)
         placed[places] = weights
         lists, common = _lists(placed, first * WORD)

@@ -20,6 +20,7 @@ from mdrtool.kernels.search.folds import keep_contenders, read_tables
 from mdrtool.kernels.search.lanes import assess_lane, take_bit
 from mdrtool.kernels.search.layout import Bars, Block, Design, FoldMargin, Packed
 from mdrtool.kernels.search.survivors import (
+    drop_losers,
     fill_table,
     mark_tail,
     may_matter,
@@ -119,13 +120,12 @@ def _look_closer(screen: Screen, bars: Bars, step: Step, number: int) -> None:
 @inlined
 def _settle_singly(screen: Screen, bars: Bars, step: Step, found: int) -> int:
     calls, design, block, work = screen.calls, screen.design, screen.block, screen.folds
-    groups, of_head = step.groups, screen.scratch.members.vectors[unsigned(step.head)]
+    of_head, seen = screen.scratch.members.vectors[unsigned(step.head)], screen.glances
+    groups = drop_losers(
+        design, (calls, block, step.first_tail), of_head, (seen, step.groups), work
+    )
     while groups:
         number, groups = take_bit(groups)
-        # The next group's first survivor is fetched meanwhile.
-        following = take_bit(groups)[0] if groups else number
-        lane = take_bit(flagged(screen.glances.lanes[following]))[0]
-        prefetch_all(work.tails[following * LANES + lane, :-1])
         tables, lanes = (
             (screen.tile, head_of(screen.heads, step.head), number),
             screen.glances.lanes[number],
@@ -137,6 +137,7 @@ def _settle_singly(screen: Screen, bars: Bars, step: Step, found: int) -> int:
             mark_tail(calls, block, tail, tail - step.first_tail, work)
             members = of_head, work.tails[unsigned(tail - step.first_tail)]
             is_tested = (lanes[INTERACTS] | lanes[ASSOCIATED]) >> lane & 1 != 0
+            screen.n_survivors[1] += 1
             if is_tested or may_matter(design, bars.score, members, (tables, lane), work):
                 shape = len(screen.tile.totals), screen.tile.tiling.n_cells
                 fill_table(members, shape, work, screen.exact)

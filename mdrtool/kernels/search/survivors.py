@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdrtool.kernels.compiling import helper, inlined, unsigned
+from mdrtool.kernels.compiling import helper, inlined, signed, unsigned
+from mdrtool.kernels.instructions import count_ones, list_ones, prefetch
 from mdrtool.kernels.search.arrangement import Arrangement
 from mdrtool.kernels.search.bounds import EPSILON, earnings_needed, inflation
 from mdrtool.kernels.search.exact import Tallies
 from mdrtool.kernels.search.layout import CASE, CONTROL, Block, Design, Packed
+from mdrtool.kernels.search.rough import RoughFolds, may_win, weigh_margins
 from mdrtool.kernels.search.terms import Terms, count_folds
-from mdrtool.kernels.search.tiles import Head, Members, Tile, Tiling, mark_members
+from mdrtool.kernels.search.tiles import Head, Members, Tile, mark_members
 from mdrtool.kernels.search.validation import with_earnings
+from mdrtool.kernels.search.whole_sample import ASSOCIATED, INTERACTS, RANKS, WINS, Glances
 from mdrtool.kernels.vectors import (
     HALF,
     LANES,
@@ -36,8 +39,13 @@ _SHARES, _ODDS, _BARS, _SPARE = range(4)
 class Survivor(NamedTuple):
     """Working memory for one table."""
 
-    terms: tuple[Terms, Terms]  # rough and exact
+    terms: Terms
+    rough: RoughFolds
     tails: Array  # the vectors of their `Members`
+    tail_margins: Array  # vectors of floats [tail of the tile, cell], as `weigh_margins` has them
+    head_margins: Array
+    inner: Array  # vectors of floats [head cell, tail cell]
+    queue: Array  # the tails that may win a fold, as `list_ones` gives them
     stamps: Array  # [tail of the tile]: one more than the tail that was last marked
     held_out: Array  # vectors of floats [cell, class]: a fold in each of the first lanes
     totals: Array  # floats [cell, class]; the cells of both are those of the `Members`
@@ -48,18 +56,29 @@ class Survivor(NamedTuple):
         cls,
         design: Design,
         arrangement: Arrangement,
-        terms: tuple[Terms, Terms],
-        shape: tuple[Members, Tiling],
+        weights: tuple[Terms, RoughFolds],
+        shape: tuple[Members, Tile],
     ) -> Survivor:
         """For such heads and tiles."""
-        (heads, tiling), n_folds = shape, arrangement.n_folds
+        (heads, tile), n_folds = shape, arrangement.n_folds
+        tiling, n_rows = tile.tiling, len(tile.totals)
         folds = vector_array((4, 2), np.float32)
         folds[_SHARES, :, :n_folds] = 1 / design.sizes[:-1].T
         folds[_ODDS, :, :n_folds] = design.odds[:-1].T
         tails = Members.allocate(arrangement, tiling.groups * LANES, tiling.n_cells).vectors
         cells = (heads.words.shape[1] - 1) * (tails.shape[1] - 1), 2
-        stamps, totals = np.zeros(len(tails), np.int64), np.zeros(cells, np.float32)
-        return cls(terms, tails, stamps, vector_array(cells, np.float32), totals, folds)
+        return cls(
+            *weights,
+            tails,
+            tail_margins=vector_array((len(tails), tiling.n_cells), np.float32),
+            head_margins=vector_array((n_rows,), np.float32),
+            inner=vector_array((n_rows, tiling.n_cells), np.float32),
+            queue=np.zeros(len(tails) + LANES, np.uint32),
+            stamps=np.zeros(len(tails), np.int64),
+            held_out=vector_array(cells, np.float32),
+            totals=np.zeros(cells, np.float32),
+            folds=folds,
+        )
 
 
 @inlined
@@ -68,6 +87,48 @@ def mark_tail(calls: Packed, block: Block, tail: int, place: int, work: Survivor
     if work.stamps[unsigned(place)] != tail + 1:
         work.stamps[place] = tail + 1
         mark_members(calls, block.tails[tail], block.tail_radices, work.tails[place])
+        weigh_margins(work.rough, work.tails[place], work.tail_margins[place])
+
+
+@helper
+def drop_losers(
+    design: Design,
+    source: tuple[Packed, Block, int],
+    head: Array,
+    seen: tuple[Glances, int],
+    work: Survivor,
+) -> int:
+    """Clear the lanes that a rough look keeps from winning a fold. Gives the groups still flagged.
+
+    `source` ends in the tile's first tail, and `seen` in a bit for each group that is flagged.
+    """
+    (calls, block, first_tail), (glances, groups), count, left = source, seen, 0, 0
+    for group in range(unsigned(len(glances.lanes))):
+        own, is_seen = glances.lanes[group], -(groups >> group & 1)
+        others = (own[RANKS] | own[INTERACTS] | own[ASSOCIATED]) & is_seen
+        doubted, own[WINS] = own[WINS] & ~others & is_seen, 0
+        list_ones(work.queue, count, doubted, group * unsigned(LANES))
+        count, left = count + count_ones(doubted), left | (others != 0) << group
+    for entry in range(unsigned(count)):
+        tail = work.tails[work.queue[entry] >> 6]
+        for line in range(
+            unsigned(0),
+            unsigned(min(work.rough.n_folds * work.rough.worths.shape[1], 128)),
+            unsigned(16),
+        ):
+            prefetch(tail[1], line)
+            prefetch(tail[2], line)
+    weigh_margins(work.rough, head, work.head_margins)
+    bars = maximum(_both(work.folds, _BARS)[0], 0) * (1 / max(design.weights))
+    for entry in range(unsigned(count)):
+        place = unsigned(work.queue[entry] >> 6)
+        mark_tail(calls, block, first_tail + signed(place), signed(place), work)
+        sides = (head, work.tails[place]), (work.head_margins, work.tail_margins[place])
+        group, lane = signed(place // unsigned(LANES)), signed(place % unsigned(LANES))
+        if may_win(work.rough, bars, sides, (glances, group, lane), work.inner):
+            glances.lanes[group, WINS] |= 1 << lane
+            left |= 1 << group
+    return left
 
 
 @inlined
@@ -115,18 +176,14 @@ def _sum_lanes(vector: Vector, n_folds: int, work: Survivor) -> float:
 
 
 @inlined
-def _most_fit(
-    design: Design, trained: tuple[Vector, Vector], terms: Terms, work: Survivor
-) -> Vector:
-    """What any rule may earn in each training sample, if the weights are off by their errors."""
+def _most_fit(design: Design, trained: tuple[Vector, Vector], work: Survivor) -> Vector:
+    """What any rule may earn in each training sample."""
     # By how much a sample lowers the error, if its cell leaves the constant rule.
     sign = -1 if design.weights[CASE] > design.weights[CONTROL] else 1
     controls, cases = maximum(trained[CONTROL], 1), maximum(trained[CASE], 1)
     per_control = repeat(-sign * design.weights[CONTROL], cases) / controls
     per_case = repeat(sign * design.weights[CASE], cases) / cases
-    errors = _both(terms.errors, 0)
-    doubt = errors[CASE] * per_case - errors[CONTROL] * per_control
-    fit = maximum(doubt, doubt * -1) * 1.001 + (len(work.totals) + 16) * EPSILON
+    fit = repeat((len(work.totals) + 16) * EPSILON, cases)
     for cell in range(unsigned(len(work.totals))):
         totals = work.totals[cell]
         controls, cases = _less(totals[CONTROL], totals[CASE], _both(work.held_out, cell))
@@ -166,21 +223,16 @@ def may_matter(
     table: tuple[tuple[Tile, Head, int], int],
     work: Survivor,
 ) -> bool:
-    """Whether the table in a lane may win a fold, or reach the score of the top rows.
-
-    Rough weights rule out most tables.
-    """
+    """Whether the table in a lane may win a fold, or reach the score of the top rows."""
     called, bars = _read_totals(table[0], table[1], work), _both(work.folds, _BARS)[0]
-    inflated = repeat(1, bars)
-    for is_exact, terms in enumerate(work.terms):
-        if is_exact:
-            inflated = inflation(design, repeat(called[CONTROL], bars), repeat(called[CASE], bars))
-        tested = count_folds(terms, members, work.held_out)
-        fit = _most_fit(design, _less(called[CONTROL], called[CASE], tested), terms, work)
-        may_win = any_lane(fit >= bars * inflated)
-        if not (may_win or to_bits(fit + design.margin >= inflated * score) >> MAX_FOLDS):
-            return False
-    if may_win or design.by_fit:
+    inflated = inflation(design, repeat(called[CONTROL], bars), repeat(called[CASE], bars))
+    tested = count_folds(work.terms, members, work.held_out)
+    fit = _most_fit(design, _less(called[CONTROL], called[CASE], tested), work)
+    if any_lane(fit >= bars * inflated):
+        return True
+    if not to_bits(fit + design.margin >= inflated * score) >> MAX_FOLDS:
+        return False
+    if design.by_fit:
         return True
     needed = earnings_needed(design, repeat(score, bars), inflated)
     return not any_lane(needed > _validated(design, called, tested, work))
@@ -198,7 +250,7 @@ def fill_table(
     members: tuple[Array, Array], shape: tuple[int, int], work: Survivor, exact: Tallies
 ) -> None:
     """`shape` holds the cells of the head and of the tail."""
-    count_folds(work.terms[1], members, work.held_out)
+    count_folds(work.terms, members, work.held_out)
     for cell in range(shape[0] * shape[1]):
         counted = work.held_out[cell // shape[1] * (len(members[1]) - 1) + cell % shape[1]]
         for fold in range(exact.table.shape[1] - 1):

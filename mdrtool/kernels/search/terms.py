@@ -8,7 +8,6 @@ import numpy as np
 
 from mdrtool.kernels.compiling import inlined, unsigned
 from mdrtool.kernels.search.arrangement import Arrangement, packed
-from mdrtool.kernels.search.bounds import EPSILON
 from mdrtool.kernels.search.layout import CASE, CONTROL
 from mdrtool.kernels.vectors import (
     LANES,
@@ -32,23 +31,14 @@ class Terms(NamedTuple):
     factors: Array  # vectors of floats [term]
     masks: Array  # vectors [term]
     class_terms: tuple[int, int, int]  # where each class starts, and where the last one stops
-    errors: Array  # vectors of floats [class]: the most that a fold's cells gain, or lose, in all
 
     @classmethod
-    def of(cls, arrangement: Arrangement, is_rough: bool) -> Terms:
-        """A word's least weight and the binary digits of the rest, or roughly just its mean."""
-        true, n_folds = arrangement.weights, arrangement.n_folds
-        has_weight, n_control_rows = true > 0, arrangement.class_words[1] // n_folds
-        errors = vector_array((2,), np.float32)
-        if is_rough:
-            bases, rest = true.sum(axis=2) / np.maximum(has_weight.sum(axis=2), 1), 0 * true
-            misses = np.abs(has_weight * bases[..., None] - true) / 2 + true * len(true) * EPSILON
-            errors[:, :n_folds] = [
-                own.sum(axis=(0, 2)) for own in np.split(misses, [n_control_rows])
-            ]
-        else:
-            bases = true.min(axis=2, where=has_weight, initial=true.max())
-            rest = (true - bases[..., None]) * has_weight
+    def of(cls, arrangement: Arrangement) -> Terms:
+        """A word's least weight, and the binary digits of the rest."""
+        weights, n_folds = arrangement.weights, arrangement.n_folds
+        has_weight, n_control_rows = weights > 0, arrangement.class_words[1] // n_folds
+        bases = weights.min(axis=2, where=has_weight, initial=weights.max())
+        rest = (weights - bases[..., None]) * has_weight
         digits = (rest >> digit & 1 for digit in range(int(rest.max()).bit_length()))
         words = np.stack([packed(bits)[..., 0] for bits in (has_weight, *digits)], axis=1)
         rows, kinds = np.nonzero(words.any(axis=2))
@@ -56,7 +46,7 @@ class Terms(NamedTuple):
         factors[:, :n_folds] = np.where(kinds[:, None] > 0, 2 ** kinds[:, None] // 2, bases[rows])
         masks[:, :n_folds] = words[rows, kinds]
         class_terms = (0, int(np.searchsorted(rows, n_control_rows)), len(rows))
-        return cls(rows * n_folds, factors, masks, class_terms, errors)
+        return cls(rows * n_folds, factors, masks, class_terms)
 
 
 @inlined

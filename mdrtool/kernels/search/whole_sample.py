@@ -71,39 +71,54 @@ class Hinges(NamedTuple):
         return cls(shift, (first, second, third, fourth), steepest * 1.001)
 
 
-class Glances(NamedTuple):
-    """At all groups of a tile, with one head."""
+class FixedPoint(NamedTuple):
+    """How shares of a class are held in the lanes of the counts."""
 
-    hinges: Hinges
     # Class 0 of these is the one whose error weighs less, and which a rule gains by.
     classes: tuple[int, int]
     factors: tuple[int, int]  # that fill half a lane, and a whole one, with a class
     largest: float  # that a lane holds
+
+    @classmethod
+    def of(cls, design: Design, bits: int) -> FixedPoint:
+        light = CONTROL if design.weights[CASE] > design.weights[CONTROL] else CASE
+        n_light, n_heavy = design.sizes[-1, [light, 1 - light]].tolist()
+        factors = (2 ** (bits - 1) - 1) // n_light, (2**bits - 1) // n_heavy
+        return cls((light, 1 - light), factors, 2**bits * (1 - 8 * EPSILON) - 1)
+
+
+class Glances(NamedTuple):
+    """At all groups of a tile, with one head."""
+
+    hinges: Hinges
+    scale: FixedPoint
+    slack: float  # the units that rounding can take from any sum over the cells
     one: int  # LLVM would make two instructions of a minimum with the constant
+    earnings: Array  # signed vectors [group, cell]: of leaving the constant rule there
+    called: Array  # vectors [group, the `units` or the `evening` of `_Called`]
     # Vectors of floats [group that may rank]: the most that a rule gains on the best constant one.
     fits: Array
     lanes: Array  # [group, reason]: a bit for each table that may matter for it
 
     @classmethod
     def allocate(cls, design: Design, one_sided_gain: float, tile: Tile) -> Glances:
-        bits = 8 * tile.totals.itemsize
-        light = CONTROL if design.weights[CASE] > design.weights[CONTROL] else CASE
-        n_light, n_heavy = design.sizes[-1, [light, 1 - light]].tolist()
+        bits, groups = 8 * tile.totals.itemsize, tile.tiling.groups
+        scale, n_cells = FixedPoint.of(design, bits), len(tile.totals) * tile.tiling.n_cells
         return cls(
             Hinges.of(design, one_sided_gain, bits),
-            (light, 1 - light),
-            ((2 ** (bits - 1) - 1) // n_light, (2**bits - 1) // n_heavy),
-            2**bits * (1 - 8 * EPSILON) - 1,
+            scale,
+            n_cells + 9 + 16 * EPSILON * scale.largest,
             1,
-            vector_array((tile.tiling.groups,), np.float32),
-            np.zeros((tile.tiling.groups, 4), np.int64),
+            vector_array((groups, n_cells), f"int{bits}"),
+            vector_array((groups, 2), tile.totals.dtype),
+            vector_array((groups,), np.float32),
+            np.zeros((groups, 4), np.int64),
         )
 
 
 class _Limits(NamedTuple):
     """What holds for all tables of a head."""
 
-    slack: float  # the units that rounding can take from any of the sums
     bar: float  # the lowest of the folds' best training scores
     exponent: float  # of the fold margin, and what the bound on each cell's term adds
     # Of each class: what a called sample takes from the inflation's tangent, and the weight that
@@ -158,14 +173,14 @@ def all_called(tile: Tile, head: Head, group: int, outcome: int) -> Vector:
 
 @inlined
 def _fraction(share: float, work: Glances) -> int:
-    return int(min(max(share, 0), 1) * work.largest)
+    return int(min(max(share, 0), 1) * work.scale.largest)
 
 
 @inlined
 def _limits(
     design: Design, bars: Bars, margin: FoldMargin, tables: tuple[Tile, Head], work: Glances
 ) -> _Limits:
-    (tile, head), (light, heavy), bar = tables, work.classes, bars.folds[0]
+    (tile, head), (light, heavy), bar = tables, work.scale.classes, bars.folds[0]
     for fold in range(len(bars.folds)):
         bar = min(bar, bars.folds[fold])
     n_cells, per_deviance = len(tile.totals) * tile.tiling.n_cells, 1 / work.hinges.steepest
@@ -178,7 +193,6 @@ def _limits(
     sizes, least = design.sizes[-1], margin.least_trained
     half = 0.5 / (sizes[light] + sizes[heavy])
     return _Limits(
-        n_cells + 9 + 16 * EPSILON * work.largest,
         bar,
         margin.offset + n_cells * _SOFTNESS + 0.01,
         (half * sizes[heavy] / sizes[light], half * sizes[light] / sizes[heavy]),
@@ -198,7 +212,7 @@ def _limits(
 @inlined
 def _fixed(units: Vector, tile: Tile, work: Glances) -> Vector:
     """Rounded down."""
-    return integers(minimum(maximum(units, 0), work.largest), tile.totals)
+    return integers(minimum(maximum(units, 0), work.scale.largest), tile.totals)
 
 
 @inlined
@@ -210,13 +224,17 @@ def _called(
     work: Glances,
 ) -> _Called:
     (tile, head, group), (lighter, heavier) = tables, (min(design.weights), max(design.weights))
-    n_light = all_called(tile, head, group, work.classes[0])
-    n_heavy = all_called(tile, head, group, work.classes[1])
-    whole_units = n_light * work.factors[0]
-    unbounded = to_bits((whole_units >= n_heavy * work.factors[1]) | (n_light == 0))
+    n_light = all_called(tile, head, group, work.scale.classes[0])
+    n_heavy = all_called(tile, head, group, work.scale.classes[1])
+    whole_units = n_light * work.scale.factors[0]
+    unbounded = to_bits((whole_units >= n_heavy * work.scale.factors[1]) | (n_light == 0))
     light, heavy = floats(n_light), floats(n_heavy)
-    evening = light * (work.largest * work.factors[0] / work.factors[1]) / maximum(heavy, 1)
-    evening, units = _fixed(evening, tile, work), light * work.factors[0]
+    evening = (
+        light
+        * (work.scale.largest * work.scale.factors[0] / work.scale.factors[1])
+        / maximum(heavy, 1)
+    )
+    evening, units = _fixed(evening, tile, work), light * work.scale.factors[0]
 
     (per_light, spare_light), (per_heavy, spare_heavy) = limits.trained
     shrinkage = minimum(light * per_light - spare_light, heavy * per_heavy - spare_heavy)
@@ -227,17 +245,20 @@ def _called(
         gain = repeat(margin.untilted_gain, light) / shrinkage + (
             margin.gain - margin.untilted_gain
         )
-        gain, loss = gain * (1 / work.factors[0]), heavy / maximum(units, 1) * margin.loss
+        gain, loss = gain * (1 / work.scale.factors[0]), heavy / maximum(units, 1) * margin.loss
         floor = repeat(2, loss) / maximum(gain, loss)
         gain, loss, to_win = gain * floor * 0.5, loss * floor * 0.5, bar * margin.rate * floor
     else:
         floor = units * (2 / (margin.rate * heavier) if margin.rate else 0) / shrinkage
         gain, loss = repeat(lighter / heavier, light), repeat(1, light)
         to_win = bar * units * (2 / heavier if margin.rate else 0)
-    tilts, to_win = (evening, evening), to_win - floor * limits.exponent - limits.slack
+    tilts, to_win = (evening, evening), to_win - floor * limits.exponent - work.slack
     if lighter < heavier:
-        tilts = _fixed(gain * work.largest, tile, work), _fixed(loss * work.largest, tile, work)
-        to_win = to_win - (gain - loss) * units - 2 * limits.slack if margin.rate else to_win
+        tilts = (
+            _fixed(gain * work.scale.largest, tile, work),
+            _fixed(loss * work.scale.largest, tile, work),
+        )
+        to_win = to_win - (gain - loss) * units - 2 * work.slack if margin.rate else to_win
     floor, to_win = _fixed(floor + 1, tile, work), _fixed(to_win, tile, work)
     return _Called(unbounded, whole_units, evening, tilts, floor, to_win)
 
@@ -245,18 +266,22 @@ def _called(
 @inlined
 def _with_cell(
     sums: _Sums, counts: tuple[Vector, Vector], called: _Called, work: Glances, ratio: int
-) -> _Sums:
-    """`ratio` is that of the weights of the classes' errors, in fixed point, or 0 if they agree."""
-    light = counts[0] * work.factors[0]
-    heavy = multiply_high(counts[1] * work.factors[1], called.evening)
+) -> tuple[_Sums, Vector]:
+    """And the cell's earnings.
+
+    `ratio` is that of the weights of the classes' errors, in fixed point, or 0 if they agree.
+    """
+    light = counts[0] * work.scale.factors[0]
+    heavy = multiply_high(counts[1] * work.scale.factors[1], called.evening)
     smaller, larger, earned = minimum(light, heavy), maximum(light, heavy), sums.earned
     size = tilted = larger - smaller
     if ratio:
         gain, loss = multiply_high(light, called.tilts[0]), multiply_high(heavy, called.tilts[1])
         tilted = maximum(gain, loss) - minimum(gain, loss)
-        earned += excess(multiply_high(light, repeat(ratio, light)), heavy)
+        light = multiply_high(light, repeat(ratio, light))
+        earned += excess(light, heavy)
     double = excess(size, smaller)
-    return _Sums(
+    sums = _Sums(
         sums.sizes + size,
         sums.near + excess(size, smaller >> work.hinges.shift),
         sums.double + double,
@@ -265,14 +290,15 @@ def _with_cell(
         earned,
         sums.n_used + minimum(larger, work.one),
     )
+    return sums, integers(light - heavy, work.earnings)
 
 
 @inlined
 def _sum_cells(tables: tuple[Tile, Head, int], called: _Called, work: Glances, ratio: int) -> _Sums:
-    (tile, head, group), (light, heavy) = tables, work.classes
+    (tile, head, group), (light, heavy) = tables, work.scale.classes
     n_cells, groups = unsigned(tile.tiling.n_cells), unsigned(tile.tiling.groups)
     zero = repeat(0, tile.totals)
-    sums = _Sums(zero, zero, zero, zero, zero, zero, zero)
+    sums, out = _Sums(zero, zero, zero, zero, zero, zero, zero), work.earnings[unsigned(group)]
     for cell in range(unsigned(len(tile.totals))):
         # The tail's first cell is what its planes leave of the head's cell.
         rest = called_in(tile, head, group, cell, light), called_in(tile, head, group, cell, heavy)
@@ -280,8 +306,10 @@ def _sum_cells(tables: tuple[Tile, Head, int], called: _Called, work: Glances, r
             slot = plane * groups + unsigned(group)
             counts = load(tile.totals, cell, light, slot), load(tile.totals, cell, heavy, slot)
             rest = rest[0] - counts[0], rest[1] - counts[1]
-            sums = _with_cell(sums, counts, called, work, ratio)
-        sums = _with_cell(sums, rest, called, work, ratio)
+            sums, earnings = _with_cell(sums, counts, called, work, ratio)
+            store(out, cell * n_cells + plane + unsigned(1), earnings)
+        sums, earnings = _with_cell(sums, rest, called, work, ratio)
+        store(out, cell * n_cells, earnings)
     return sums
 
 
@@ -309,7 +337,7 @@ def _glance(
 ) -> tuple[int, int, int, int]:
     """The lanes that may matter for each reason."""
     (tile, _, group), (lighter, heavier) = tables, (min(design.weights), max(design.weights))
-    most_freedom, shares, slack = bars[0].most_freedom, bars[1].shares, bars[1].slack
+    most_freedom, shares, slack = bars[0].most_freedom, bars[1].shares, work.slack
     if lighter < heavier:
         sums = _sum_cells(tables, called, work, _fraction(lighter / heavier, work) + 1)
         sizes, earned, worth = sums.sizes, capped_sum(sums.earned, slack + 1), heavier
@@ -325,7 +353,7 @@ def _glance(
     # Empty cells make no further rules, and take degrees of freedom.
     if most_freedom > 1:
         n_cells = len(tile.totals) * tile.tiling.n_cells
-        n_empty, most = repeat(n_cells, sizes) - n_used, work.largest / n_cells
+        n_empty, most = repeat(n_cells, sizes) - n_used, work.scale.largest / n_cells
         to_win = capped_sum(to_win, n_empty * minimum(called.floor, most))
         per_freedom = multiply_high(called.units, repeat(shares[3], sizes)) + 2
         lost = minimum(n_empty, most_freedom - 1) * minimum(per_freedom, most)
@@ -364,6 +392,8 @@ def glance_at_tile(
     for group in range(start, (last + LANES - 1) // LANES):
         if group > start and tile.tiling.n_planes == tile.tiling.n_cells:
             called = _called(design, margin, limits, (tile, head, group), work)
+        store(work.called, group, 0, called.units)
+        store(work.called, group, 1, called.evening)
         reasons = _glance(design, (bars, limits), (tile, head, group), called, work)
         wins, ranks, interacts, associated = reasons
         lanes = _lanes_within(first - group * LANES, last - group * LANES)

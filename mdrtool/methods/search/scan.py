@@ -29,11 +29,12 @@ from mdrtool.kernels.search.observed import (
     screen_by_class,
     screen_by_fold,
 )
+from mdrtool.kernels.search.rough import RoughFolds
 from mdrtool.kernels.search.survivors import Survivor
 from mdrtool.kernels.search.terms import Terms
 from mdrtool.kernels.search.tiles import N_MARKS, Head, Members, Tile, TileScratch, Tiling
 from mdrtool.kernels.search.traits import TraitTable
-from mdrtool.kernels.search.whole_sample import Glances
+from mdrtool.kernels.search.whole_sample import FixedPoint, Glances
 from mdrtool.kernels.vectors import LANES, SLOTS, WIDE, Array, vector_array
 from mdrtool.methods.search.costs import Costs
 from mdrtool.methods.search.engine import Engine, block_size, joined
@@ -120,9 +121,10 @@ class Scan:
         )
 
     @cached_property
-    def _terms(self) -> tuple[Terms, Terms]:
-        arrangement = self._engine.arrangement
-        return Terms.of(arrangement, is_rough=True), Terms.of(arrangement, is_rough=False)
+    def _terms(self) -> tuple[Terms, RoughFolds]:
+        design, arrangement = self._engine.design, self._engine.arrangement
+        scale = FixedPoint.of(design, 8 * self._engine.count_dtype.itemsize)
+        return Terms.of(arrangement), RoughFolds.of(design, arrangement, scale)
 
     def _bar(self, order: int) -> Array:
         """What the units so far ask of a row, as `Standings` gives it."""
@@ -147,7 +149,7 @@ class Scan:
             nominees, figures = screen.nominees[:count], screen.figures[:count].copy()
             combinations = joined(block, nominees[:, HEAD], nominees[:, TAIL])
             found.add(self._evidence.judge(combinations, figures, nominees[:, MAY_INTERACT] > 0))
-        lead = self._costs.saved_by_fold(order, block_size(block.spans), screen.n_survivors[0])
+        lead = self._costs.saved_by_fold(order, block_size(block.spans), screen.n_survivors)
         self._lead_by_fold[order] = np.clip(self._lead_by_fold[order] + lead, -_PATIENCE, _PATIENCE)
         return found.leaders()
 
@@ -177,7 +179,7 @@ def _entries(engine: Engine) -> int:
 
 
 def _new_screen(
-    engine: Engine, block: Block, terms: tuple[Terms, Terms] | None, thresholds: Thresholds
+    engine: Engine, block: Block, terms: tuple[Terms, RoughFolds] | None, thresholds: Thresholds
 ) -> Screen:
     """Without terms to weigh the survivors by, every table is counted by fold."""
     n_strata = 2 if terms else 2 * engine.n_folds + 2
@@ -218,13 +220,13 @@ def _new_screen(
         Glances.allocate(engine.design, thresholds.one_sided_gain, tile),
         WholeTables.allocate(radices),
         TraitTable.allocate(engine.design, arrangement, radices),
-        Survivor.allocate(engine.design, arrangement, terms, (members, tiling))
+        Survivor.allocate(engine.design, arrangement, terms, (members, tile))
         if terms
         else FoldTables.allocate(engine.design, radices, engine.count_dtype),
         Tallies.allocate(engine.design, radices),
         np.empty((n_nominees, 3), np.int64),
         np.empty((n_nominees, engine.n_figures)),
-        np.zeros(1, np.int64),
+        np.zeros(4, np.int64),
     )
 
 
