@@ -1,8 +1,8 @@
 """Vectors of 32 lanes for numba, in LLVM that any CPU can run.
 
 Arithmetic, logic and comparisons work lane by lane, and a scalar on the right is repeated in
-every lane. Integer lanes wrap around, and compare as unsigned. Float lanes may fuse a
-multiplication with an addition, so they serve for bounds and never for results.
+every lane. Integer lanes wrap around. Float lanes may fuse a multiplication with an addition, so
+they serve for bounds and never for results.
 
 An array of vectors has LANES as its last axis, which `load` and `store` leave out of the index.
 A wide vector is WIDE vectors in one, and a row is SLOTS of them.
@@ -269,8 +269,10 @@ excess, capped_sum = _saturating("usub"), _saturating("uadd")
 
 
 def _compare(call: Call, relation: str) -> Any:
-    is_float = _is_float(call.types[0])
-    compare = call.builder.fcmp_ordered if is_float else call.builder.icmp_unsigned
+    if _is_float(call.types[0]):
+        return call.builder.fcmp_ordered(relation, *_operands(call))
+    is_signed = call.types[0].dtype.signed
+    compare = call.builder.icmp_signed if is_signed else call.builder.icmp_unsigned
     return compare(relation, *_operands(call))
 
 

@@ -23,7 +23,7 @@ _WORTH_A_LIST = 1000
 
 
 class Arrangement(NamedTuple):
-    """Where the samples that have weight stand. Places between them are empty, with code 0."""
+    """Where the samples that have weight stand. Places between them are empty."""
 
     sources: Array  # [place]: both it and its sample are numbered as `transpose` leaves them
     # [list, two words]: a list for each binary digit of the weights, the lowest first, and then
@@ -61,6 +61,20 @@ class Arrangement(NamedTuple):
     @property
     def n_places(self) -> int:
         return len(self.sources)
+
+    @property
+    def n_entries(self) -> int:
+        """In the lists of all samples."""
+        return int(np.bitwise_count(self.lists).sum())
+
+
+class ArrangedCalls(NamedTuple):
+    """As `Packed`, for the factors of a block."""
+
+    vectors: Array  # [row, part of the places]
+    first_row: Array
+    levels: Array
+    occupied: Array  # vectors [part]: the places that hold a sample
 
 
 def packed(bits: Array) -> Array:

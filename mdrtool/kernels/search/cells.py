@@ -6,10 +6,8 @@ from mdrtool.kernels.compiling import helper, inlined, unsigned
 from mdrtool.kernels.search.layout import Packed
 from mdrtool.kernels.vectors import (
     Array,
-    Vector,
     from_bits,
     load,
-    load_within,
     minimum,
     repeat,
     store,
@@ -59,15 +57,6 @@ def assign_cells(
         n_cells *= radices[position]
     for chunk in range(len(keys) if n_strata > 1 else 0):
         store(keys, chunk, load(keys, chunk) * n_strata + load(strata, chunk))
-
-
-@inlined
-def with_code(calls: Packed, factor: int, code: int, part: int) -> Vector:
-    """Which of 1,024 samples have this code, a bit for each."""
-    first, matches = calls.first_row[factor], repeat(-1, calls.words)
-    for digit in range(calls.first_row[factor + 1] - first):
-        matches &= load_within(calls.words[first + digit], part) ^ ((code >> digit & 1) - 1)
-    return matches
 
 
 @inlined

@@ -21,6 +21,7 @@ from mdrtool.kernels.search.bounds import (
     set_weights,
     wide_weights,
 )
+from mdrtool.kernels.search.heads import Head, is_complete, is_empty
 from mdrtool.kernels.search.independent import (
     IndependentWork,
     independent_validation,
@@ -35,12 +36,9 @@ from mdrtool.kernels.search.likelihood import (
     most_likely,
     rough_likelihood,
 )
-from mdrtool.kernels.search.tiles import (
-    Head,
-    Tile,
-)
+from mdrtool.kernels.search.tiles import Tile, all_called, has_missing, slot_of
 from mdrtool.kernels.search.validation import FoldWork, cross_validation, weigh_folds, without_fold
-from mdrtool.kernels.search.whole_sample import RANKS, WINS, Glances, all_called
+from mdrtool.kernels.search.whole_sample import RANKS, WINS, Glances
 from mdrtool.kernels.vectors import (
     WIDE,
     Array,
@@ -80,15 +78,13 @@ class FoldTables(NamedTuple):
 
 
 @inlined
-def _called(design: Design, tile: Tile, head: Head, group: int, stratum: int) -> Vector:
-    tiling, uncalled = tile.tiling, len(tile.counts) - len(tile.margins) + stratum
-    size = design.sizes.flat[stratum] - head.weights.flat[uncalled]
-    called = repeat(size, tile.counts)
-    if tiling.n_planes == tiling.n_cells:
-        missing_slot = (tiling.n_planes - 1) * tiling.groups + group
-        called -= load(tile.margins, stratum, missing_slot)
-        if head.sizes[-1] > 0:
-            called += load(tile.counts, uncalled, missing_slot)
+def _called(tile: Tile, head: Head, group: int, stratum: int) -> Vector:
+    called, n_strata = repeat(0, tile.counts), len(tile.margins)
+    missing_slot = slot_of(tile.tiling, group, tile.tiling.n_planes - 1)
+    for cell in range(len(tile.totals)):
+        called += head.weights[cell, unsigned(stratum)]
+        if has_missing(tile.tiling):
+            called -= load(tile.counts, cell * n_strata + stratum, missing_slot)
     return floats(called)
 
 
@@ -105,8 +101,8 @@ def _weigh(design: Design, work: FoldTables, tables: tuple[Tile, Head, int], bar
     called = work.called[place]
     all_controls = all_cases = repeat(0, called)
     for fold in range(whole):
-        controls = _called(design, tile, head, group, 2 * fold + CONTROL)
-        cases = _called(design, tile, head, group, 2 * fold + CASE)
+        controls = _called(tile, head, group, 2 * fold + CONTROL)
+        cases = _called(tile, head, group, 2 * fold + CASE)
         store(called, fold, CONTROL, controls)
         store(called, fold, CASE, cases)
         all_controls, all_cases = all_controls + controls, all_cases + cases
@@ -130,21 +126,21 @@ def _training_earnings(
     tile: Tile, head: Head, group: int, fold: int, weights: tuple[Vector, Vector, Vector]
 ) -> Vector:
     """The tail's first cell has no plane: it is what the planes leave of the head's cell."""
-    n_cells, n_planes, groups, _ = tile.tiling
+    tiling, n_cells = tile.tiling, tile.tiling.n_cells
     earned = repeat(0, weights[0])
     for cell in range(len(tile.totals)):
-        if head.sizes[cell] == 0:
+        if is_empty(head, cell):
             continue
         key = cell * len(tile.margins) + 2 * fold
         held_out = head.weights[cell][2 * fold :]
         other_controls = repeat(head.totals[cell, CONTROL] - held_out[CONTROL], earned)
         other_cases = repeat(head.totals[cell, CASE] - held_out[CASE], earned)
         for plane in range(n_cells - 1):
-            controls, cases = _trained(tile, cell, key, plane * groups + group)
+            controls, cases = _trained(tile, cell, key, slot_of(tiling, group, plane))
             other_controls, other_cases = other_controls - controls, other_cases - cases
             earned += fitted_earnings(controls, cases, weights)
-        if n_planes == n_cells:
-            controls, cases = _trained(tile, cell, key, (n_planes - 1) * groups + group)
+        if has_missing(tiling):
+            controls, cases = _trained(tile, cell, key, slot_of(tiling, group, n_cells - 1))
             other_controls, other_cases = other_controls - controls, other_cases - cases
         earned += fitted_earnings(other_controls, other_cases, weights)
     return earned
@@ -153,14 +149,14 @@ def _training_earnings(
 @inlined
 def _read_cell(tables: tuple[Tile, Head, int], cell: int, out: Array) -> bool:
     tile, head, group = tables
-    n_cells, n_planes, groups, _ = tile.tiling
+    n_cells, n_planes = tile.tiling.n_cells, tile.tiling.n_planes
     head_cell = cell // n_cells
     plane = cell - head_cell * n_cells - 1
-    if head.sizes[head_cell] == 0:
+    if is_empty(head, head_cell):
         return False
     first_key, whole = head_cell * 2 * len(out), len(out) - 1
     if plane >= 0:
-        slot = plane * groups + group
+        slot = slot_of(tile.tiling, group, plane)
         for fold in range(whole):
             key = first_key + 2 * fold
             store(out, fold, CONTROL, integers(load(tile.counts, key + CONTROL, slot), out))
@@ -174,7 +170,7 @@ def _read_cell(tables: tuple[Tile, Head, int], cell: int, out: Array) -> bool:
             key = first_key + 2 * fold + outcome
             count = repeat(head.weights.flat[key], tile.counts)
             for other in range(n_planes):
-                count -= load(tile.counts, key, other * groups + group)
+                count -= load(tile.counts, key, slot_of(tile.tiling, group, other))
             store(out, fold, outcome, integers(count, out))
             total += integers(count, out)
         store(out, whole, outcome, total)
@@ -184,7 +180,7 @@ def _read_cell(tables: tuple[Tile, Head, int], cell: int, out: Array) -> bool:
 @inlined
 def _read_fold(tables: tuple[Tile, Head, int], fold: int, out: Array) -> None:
     tile, head, group = tables
-    (n_cells, n_planes, groups, _), n_strata = tile.tiling, len(tile.margins)
+    n_cells, n_planes, n_strata = tile.tiling.n_cells, tile.tiling.n_planes, len(tile.margins)
     is_whole = 2 * fold == n_strata - 2
     for cell in range(len(tile.totals)):
         for outcome in range(2):
@@ -193,9 +189,13 @@ def _read_fold(tables: tuple[Tile, Head, int], fold: int, out: Array) -> None:
             others = repeat(size, load_wide(out, 0, 0, 0))
             for plane in range(n_planes):
                 if is_whole:
-                    counts = load_wide(tile.totals, cell, outcome, plane * groups + group)
+                    counts = load_wide(
+                        tile.totals, cell, outcome, slot_of(tile.tiling, group, plane)
+                    )
                 else:
-                    counts = integers(load_wide(tile.counts, key, plane * groups + group), out)
+                    counts = integers(
+                        load_wide(tile.counts, key, slot_of(tile.tiling, group, plane)), out
+                    )
                 others -= counts
                 if plane + 1 < n_cells:
                     store(out, cell * n_cells + plane + 1, outcome, 0, counts)
@@ -247,11 +247,11 @@ def _weigh_wide(
 ) -> None:
     """Without missing calls, the samples weigh the same in every table."""
     tile, head, first = tables
-    is_complete = tile.tiling.n_planes < tile.tiling.n_cells and head.sizes[-1] == 0
-    if not (is_complete and work.is_weighed[0]):
+    are_all_called = is_complete(head) and not has_missing(tile.tiling)
+    if not (are_all_called and work.is_weighed[0]):
         for group in range(first, first + WIDE):
             _weigh(design, work, (tile, head, group), bars)
-    work.is_weighed[0] = is_complete
+    work.is_weighed[0] = are_all_called
 
 
 @inlined

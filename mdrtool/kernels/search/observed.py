@@ -5,175 +5,186 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mdrtool.kernels.compiling import helper, inlined, kernel, unsigned
-from mdrtool.kernels.instructions import count_ones
-from mdrtool.kernels.search.arrangement import Arrangement
-from mdrtool.kernels.search.closer import (
-    WholeTables,
-    describe_head,
-    look_closer,
-    may_be_associated,
-    may_interact,
-)
+from mdrtool.kernels.compiling import helper, inlined, kernel, signed, unsigned
+from mdrtool.kernels.instructions import count_ones, prefetch
+from mdrtool.kernels.search.arrangement import ArrangedCalls, Arrangement
+from mdrtool.kernels.search.cells import clear
 from mdrtool.kernels.search.exact import PER_FOLD, SCORE, Tallies, assess, assess_parts
 from mdrtool.kernels.search.folds import keep_contenders, read_tables
+from mdrtool.kernels.search.heads import Head, Side, cross, list_side, part_of
 from mdrtool.kernels.search.lanes import assess_lane, take_bit
-from mdrtool.kernels.search.layout import Bars, Block, Design, FoldMargin, Packed
-from mdrtool.kernels.search.survivors import (
-    drop_losers,
-    fill_table,
-    mark_tail,
-    may_matter,
-    set_bars,
-)
+from mdrtool.kernels.search.layout import Bars, Block, Design, FoldMargin
+from mdrtool.kernels.search.members import cross_members
+from mdrtool.kernels.search.rough import drop_losers
+from mdrtool.kernels.search.survivors import fill_table, may_matter, set_bars
+from mdrtool.kernels.search.suspects import Suspects, examine, suspect
 from mdrtool.kernels.search.tiles import (
-    Head,
     Tile,
-    TileScratch,
     build_tile,
-    count_tile,
-    head_of,
-    list_heads,
-    prefetch_all,
-    prefetch_head,
+    count_crossed,
+    count_side,
+    strips_of,
+    sum_folds,
 )
-from mdrtool.kernels.search.traits import TraitTable, trait_may_interact
-from mdrtool.kernels.search.whole_sample import (
-    ASSOCIATED,
-    INTERACTS,
-    Glances,
-    flagged,
-    glance_at_tile,
-)
+from mdrtool.kernels.search.whole_sample import RANKS, WINS, Glances, glance_at_tile
 from mdrtool.kernels.vectors import LANES, WIDE, Array
 
-# Columns of a nominee.
-HEAD, TAIL, MAY_INTERACT = range(3)
+_MOST_PREFETCHED = 64  # lines of the cache
+
+
+class Recent(NamedTuple):
+    """The counts of some parts of a side with the tile at hand."""
+
+    counts: Array  # vectors [part modulo their number, key, slot]
+    stamps: Array  # which part and strips each holds
+
+
+class Heads(NamedTuple):
+    """Those of one factor or none are the parts of the first side, and the other has no parts."""
+
+    everyone: Head
+    sides: tuple[Side, Side]
+    recent: tuple[Recent, Recent]
+    crossed: Head  # the one at hand
+    members: Array  # the vectors of its `Members`
 
 
 class Screen(NamedTuple):
     """A block, whose factors are numbered as its arranged calls are, and working memory."""
 
-    calls: Packed
+    calls: ArrangedCalls
     design: Design
     arrangement: Arrangement
     block: Block
-    scratch: TileScratch
-    heads: Head
+    radices: Array  # the head's, then the tail's
+    heads: Heads
     tile: Tile
     glances: Glances
-    whole: WholeTables
-    trait: TraitTable
+    suspects: Suspects
     folds: Any  # a `Survivor`, or `FoldTables` if the tile is counted by fold
     exact: Tallies
-    nominees: Array  # [nominee, column]
+    nominees: Array  # [nominee]: its head and its tail
     figures: Array  # [nominee, figure]
-    n_survivors: Array  # [1]: the tables so far for which the whole sample was not enough
+    n_survivors: Array  # [WINS or RANKS]: the tables so far that the whole sample left for it
 
 
 class Step(NamedTuple):
     """A head with a tile."""
 
-    head: int
+    number: int
+    head: Head
     first_tail: int
-    groups: int  # a bit for each that holds a table which may matter
+    groups: int  # a bit for each that holds a table which may win or rank
 
 
 @inlined
-def _nominate(
-    screen: Screen, bars: Bars, nominee: tuple[int, int, int], is_wanted: bool, found: int
-) -> int:
-    """Keep the table that `assess` has just seen, if it is wanted anyway or reaches a bar."""
+def _nominate(screen: Screen, bars: Bars, step: Step, place: int, found: int) -> int:
+    """Keep the table that `assess` has just seen, if it reaches a bar."""
     figures = screen.figures[found]
-    is_wanted |= figures[SCORE] >= bars.score
+    is_wanted = figures[SCORE] >= bars.score
     for fold in range(len(screen.design.sizes) - 1):
         is_wanted |= figures[PER_FOLD + fold] >= bars.folds[fold]
         bars.folds[fold] = max(bars.folds[fold], figures[PER_FOLD + fold])
     if is_wanted:
-        assess_parts(screen.design, screen.whole.radices, screen.exact, figures)
-        row = screen.nominees[found]
-        row[HEAD], row[TAIL], row[MAY_INTERACT] = nominee
+        assess_parts(screen.design, screen.radices, screen.exact, figures)
+        screen.nominees[found, 0], screen.nominees[found, 1] = step.number, step.first_tail + place
     return found + is_wanted
 
 
 @inlined
-def _look_closer(screen: Screen, bars: Bars, step: Step, number: int) -> None:
-    """Clear the lanes of a group that cannot pass a test."""
-    design, work, lanes = screen.design, screen.whole, screen.glances.lanes[number]
-    head = head_of(screen.heads, step.head)
-    look = look_closer(design, bars, (screen.tile, head, number), lanes[ASSOCIATED] != 0, work)
-    if lanes[ASSOCIATED]:
-        lanes[ASSOCIATED] = may_be_associated(design, bars, look, lanes[ASSOCIATED], work)
-    if lanes[INTERACTS]:
-        lanes[INTERACTS] = may_interact(design, bars, look, lanes[INTERACTS], head.facts, work)
-    doubtful = lanes[INTERACTS] if bars.one_sided_gain else 0
-    while doubtful:
-        lane, doubtful = take_bit(doubtful)
-        factors = (
-            screen.block.heads[step.head],
-            screen.block.tails[step.first_tail + number * LANES + lane],
-        )
-        if not trait_may_interact(screen.calls, work, (factors, lane), screen.trait):
-            lanes[INTERACTS] ^= 1 << lane
-
-
-@inlined
 def _settle_singly(screen: Screen, bars: Bars, step: Step, found: int) -> int:
-    calls, design, block, work = screen.calls, screen.design, screen.block, screen.folds
-    of_head, seen = screen.scratch.members.vectors[unsigned(step.head)], screen.glances
-    groups = drop_losers(
-        design, (calls, block, step.first_tail), of_head, (seen, step.groups), work
-    )
+    design, tile, work, lanes = screen.design, screen.tile, screen.folds, screen.glances.lanes
+    rows, columns = screen.heads.sides
+    of_head = rows.members.vectors[rows.of_head[unsigned(step.number)]]
+    if len(columns.factors):
+        others = columns.members.vectors[columns.of_head[unsigned(step.number)]]
+        shape = rows.parts.totals.shape[1], columns.parts.totals.shape[1]
+        cross_members(of_head, others, shape, screen.heads.members)
+        of_head = screen.heads.members
+    tails = tile.members, step.first_tail
+    groups = drop_losers(work.rough, of_head, tails, (screen.glances, step.groups), work.margins)
     while groups:
-        number, groups = take_bit(groups)
-        tables, lanes = (
-            (screen.tile, head_of(screen.heads, step.head), number),
-            screen.glances.lanes[number],
-        )
-        left = flagged(lanes)
+        group, groups = take_bit(groups)
+        left = lanes[group, WINS] | lanes[group, RANKS]
         while left:
             lane, left = take_bit(left)
-            tail = step.first_tail + number * LANES + lane
-            mark_tail(calls, block, tail, tail - step.first_tail, work)
-            members = of_head, work.tails[unsigned(tail - step.first_tail)]
-            is_tested = (lanes[INTERACTS] | lanes[ASSOCIATED]) >> lane & 1 != 0
-            screen.n_survivors[1] += 1
-            if is_tested or may_matter(design, bars.score, members, (tables, lane), work):
-                shape = len(screen.tile.totals), screen.tile.tiling.n_cells
-                fill_table(members, shape, work, screen.exact)
-                assess(design, screen.whole.radices, screen.exact, screen.figures[found])
-                nominee = (step.head, tail, lanes[INTERACTS] >> lane & 1)
-                found = _nominate(screen, bars, nominee, is_tested, found)
-                set_bars(bars.folds, work)
+            members = of_head, tile.members[unsigned(group * LANES + lane)]
+            if may_matter(design, bars.score, members, ((tile, step.head, group), lane), work):
+                fill_table(members, (len(tile.totals), tile.tiling.n_cells), work, screen.exact)
+                assess(design, screen.radices, screen.exact, screen.figures[found])
+                found = _nominate(screen, bars, step, group * LANES + lane, found)
+                set_bars(design, bars.folds, work)
     return found
 
 
 @inlined
 def _settle_together(screen: Screen, bars: Bars, step: Step, found: int) -> int:
-    design, work, head = screen.design, screen.folds, head_of(screen.heads, step.head)
-    for first in range(0, screen.tile.tiling.groups, WIDE):
+    design, tile, work, lanes = screen.design, screen.tile, screen.folds, screen.glances.lanes
+    for first in range(0, tile.tiling.groups, WIDE):
         groups = step.groups >> first & (1 << WIDE) - 1
         if groups:
-            keep_contenders(
-                design, (screen.tile, head, first), bars, (screen.glances, groups), work
-            )
+            keep_contenders(design, (tile, step.head, first), bars, (screen.glances, groups), work)
     groups = step.groups
     while groups:
-        number, groups = take_bit(groups)
-        lanes = screen.glances.lanes[number]
-        if flagged(lanes):
-            read_tables((screen.tile, head, number), work.folds.cells)
+        group, groups = take_bit(groups)
+        left = lanes[group, WINS] | lanes[group, RANKS]
+        if left:
+            read_tables((tile, step.head, group), work.folds.cells)
             work.is_weighed[0] = False
-        left = flagged(lanes)
         while left:
             lane, left = take_bit(left)
-            radices, figures = screen.whole.radices, screen.figures[found]
-            assess_lane(design, radices, work.folds.cells, lane, screen.exact, figures)
-            is_tested = (lanes[INTERACTS] | lanes[ASSOCIATED]) >> lane & 1 != 0
-            tail = step.first_tail + number * LANES + lane
-            nominee = (step.head, tail, lanes[INTERACTS] >> lane & 1)
-            found = _nominate(screen, bars, nominee, is_tested, found)
+            figures = screen.figures[found]
+            assess_lane(design, screen.radices, work.folds.cells, lane, screen.exact, figures)
+            found = _nominate(screen, bars, step, group * LANES + lane, found)
     return found
+
+
+@inlined
+def _prefetch_all(array: Array) -> None:
+    """Of entries with 32 bits."""
+    for line in range(unsigned(min(array.size + 15 >> 4, _MOST_PREFETCHED))):
+        prefetch(array, line << unsigned(4))
+
+
+@inlined
+def _prefetch_part(side: Side, part: int) -> None:
+    """A block's heads outgrow the cache, and each is read in pieces too short to be foreseen."""
+    head = part_of(side, min(part + 1, len(side.factors) - 1))
+    _prefetch_all(head.segments.starts)
+    _prefetch_all(head.segments.stops)
+    _prefetch_all(head.totals)
+    _prefetch_all(side.members.vectors[min(part, len(side.members.vectors) - 1), 1:])
+
+
+@inlined
+def _recall(tile: Tile, side: Side, part: int, strips: tuple[int, int], recent: Recent) -> int:
+    """Gives the place of the part's counts."""
+    place, stamp = unsigned(part % len(recent.stamps)), part << 32 | strips[0] << 16 | strips[1]
+    if recent.stamps[place] != stamp:
+        recent.stamps[place] = stamp
+        count_side(tile, part_of(side, part), strips, recent.counts[place])
+    return place
+
+
+@inlined
+def _count(screen: Screen, number: int, strips: tuple[int, int]) -> Head:
+    """Fill the tile's counts for the head of this number."""
+    heads, tile, (rows, columns) = screen.heads, screen.tile, screen.heads.sides
+    row = signed(rows.of_head[unsigned(number)])
+    if not len(columns.factors):
+        _prefetch_part(rows, row)
+        count_side(tile, part_of(rows, row), strips, tile.counts)
+        return part_of(rows, row)
+    column = signed(columns.of_head[unsigned(number)])
+    sides = part_of(rows, row), part_of(columns, column)
+    known = (
+        heads.recent[0].counts[_recall(tile, rows, row, strips, heads.recent[0])],
+        heads.recent[1].counts[_recall(tile, columns, column, strips, heads.recent[1])],
+    )
+    members = rows.members.words[unsigned(row)], columns.members.words[unsigned(column)]
+    cross(screen.arrangement, sides, members, heads.crossed)
+    count_crossed(tile, (sides[0], sides[1], heads.crossed), strips, known)
+    return heads.crossed
 
 
 def _screening(settle: Callable[[Screen, Bars, Step, int], int]) -> Callable[..., Any]:
@@ -183,42 +194,44 @@ def _screening(settle: Callable[[Screen, Bars, Step, int], int]) -> Callable[...
     def judge(
         screen: Screen, bars: Bars, margin: FoldMargin, at: tuple[int, int], found: int
     ) -> int:
-        (index, offset), tile, glances = at, screen.tile, screen.glances
-        span = screen.block.spans[index]
+        (number, offset), tile, glances = at, screen.tile, screen.glances
+        span = screen.block.spans[unsigned(number)]
         first, last = max(span[0] - offset, 0), min(span[1] - offset, tile.tiling.groups * LANES)
         if last <= first:
             return found
-        head = head_of(screen.heads, index)
-        prefetch_head(head_of(screen.heads, min(index + 1, len(screen.block.heads) - 1)))
-        members = screen.scratch.members.vectors
-        prefetch_all(members[min(index, len(members) - 1), :-1])
-        count_tile(tile, head)
+        strips = strips_of(tile.tiling, first, last)
+        head = _count(screen, number, strips)
+        if len(tile.margins) > 2:
+            sum_folds(tile, head, strips)
         tables = tile, head, (first, last)
         groups, tested = glance_at_tile(screen.design, bars, margin, tables, glances)
         while tested:
-            number, tested = take_bit(tested)
-            _look_closer(screen, bars, Step(index, offset, groups), number)
-            groups ^= (flagged(glances.lanes[number]) == 0) << number
-        for number in range(unsigned(first // LANES), unsigned(-(-last // LANES))):
-            screen.n_survivors[0] += count_ones(flagged(glances.lanes[number]))
-        return settle(screen, bars, Step(index, offset, groups), found) if groups else found
+            group, tested = take_bit(tested)
+            own = (tile, head, group), (number, offset + group * LANES), glances.lanes[group]
+            suspect(screen.design, bars, (screen.calls, screen.block), own, screen.suspects)
+        for group in range(unsigned(first // LANES), unsigned(-(-last // LANES))):
+            screen.n_survivors[WINS] += count_ones(glances.lanes[group, WINS])
+            screen.n_survivors[RANKS] += count_ones(glances.lanes[group, RANKS])
+        return settle(screen, bars, Step(number, head, offset, groups), found) if groups else found
 
     @helper
     def screen_block(screen: Screen, bars: Bars, margin: FoldMargin, start: int) -> tuple[int, int]:
-        calls, block, tile, found = screen.calls, screen.block, screen.tile, 0
-        width, n_heads = tile.tiling.groups * LANES, len(block.heads)
-        if start == 0:
-            list_heads(calls, screen.arrangement, block, screen.scratch, screen.heads)
-            for index in range(n_heads):
-                describe_head(screen.design, head_of(screen.heads, index))
-        for step in range(start, -(-len(block.tails) // width) * n_heads):
-            if found + width > len(screen.nominees):
-                return found, step
-            if step % n_heads == 0:
-                tails = block.tails[step // n_heads * width :][:width]
-                build_tile(calls, tails, block.tail_radices, screen.scratch, tile)
-            found = judge(screen, bars, margin, (step % n_heads, step // n_heads * width), found)
-        return found, -1
+        calls, block, tile, heads = screen.calls, screen.block, screen.tile, screen.heads
+        width, n_heads, suspects = tile.tiling.groups * LANES, len(block.heads), screen.suspects
+        for side in range(2 if start == 0 else 0):
+            list_side(calls, screen.arrangement, heads.sides[side], heads.everyone)
+        step, stop = start, -(-len(block.tails) // width) * n_heads
+        found = suspects.n_found[0] = 0
+        while step < stop and max(found, suspects.n_found[0]) + width <= len(screen.nominees):
+            run, number = divmod(step, n_heads)
+            if number == 0:
+                tails = block.tails[run * width :][:width]
+                build_tile(calls, tails, block.tail_radices, heads.everyone, tile)
+                clear(heads.recent[0].stamps)
+                clear(heads.recent[1].stamps)
+            found, step = judge(screen, bars, margin, (number, run * width), found), step + 1
+        examine(screen.design, bars, (calls, block), suspects.waiting, suspects)
+        return found, step if step < stop else -1
 
     return screen_block
 
@@ -228,12 +241,12 @@ _screen_singly, _screen_together = _screening(_settle_singly), _screening(_settl
 
 @kernel
 def screen_by_class(screen: Screen, bars: Bars, margin: FoldMargin, start: int) -> tuple[int, int]:
-    """Fill `nominees` and `figures` with what may reach a bar, from this step on.
+    """Fill `nominees` and `figures` with what reaches a bar, from this step on, and the suspects.
 
-    Work stops before they could overflow, so that the caller can raise the bars.
-    Returns their number and the step to go on from, or -1.
+    Work stops before either could overflow, so that the caller can raise the bars.
+    Returns the number of nominees and the step to go on from, or -1.
     """
-    set_bars(bars.folds, screen.folds)
+    set_bars(screen.design, bars.folds, screen.folds)
     return _screen_singly(screen, bars, margin, start)
 
 

@@ -10,12 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdrtool.kernels.compiling import helper, inlined, unsigned
-from mdrtool.kernels.instructions import weigh_ones
+from mdrtool.kernels.compiling import helper, inlined, signed, unsigned
+from mdrtool.kernels.instructions import count_ones, list_ones, prefetch, weigh_ones
 from mdrtool.kernels.search.arrangement import WORD, Arrangement
+from mdrtool.kernels.search.lanes import take_bit
 from mdrtool.kernels.search.layout import CASE, CONTROL, Design
-from mdrtool.kernels.search.whole_sample import FixedPoint, Glances
+from mdrtool.kernels.search.members import in_twos
+from mdrtool.kernels.search.tiles import Tile
+from mdrtool.kernels.search.whole_sample import RANKS, WINS, FixedPoint, Glances
 from mdrtool.kernels.vectors import (
+    HALF,
     LANES,
     Array,
     Vector,
@@ -29,8 +33,10 @@ from mdrtool.kernels.vectors import (
     vector_array,
 )
 
-# Rows of `folds`. The first three are the held-out worth of all samples and of either class.
-_ALL, _LIGHT, _HEAVY, _DOUBT = range(4)
+# Rows of `folds`: the held-out worth of either class, and what the means and the folds' sizes hide.
+_LIGHT, _HEAVY, _DOUBT = range(3)
+_FRACTION_BITS = 30
+_AHEAD = 3  # tables, whose tails are fetched meanwhile
 
 
 class RoughFolds(NamedTuple):
@@ -38,8 +44,9 @@ class RoughFolds(NamedTuple):
 
     n_folds: int
     worths: Array  # vectors [signed or absolute, row]: the mean of each half of a word
+    totals: Array  # a vector: the held-out worth of all samples
     folds: Array  # vectors of floats [row named above]
-    per_unit: float  # the worth of a unit of the glance's fixed point
+    per_unit: int  # the worth of a unit of the glance's fixed point, itself in fixed point
     per_evening: float  # one over its `evening` for complete calls
 
     @classmethod
@@ -50,7 +57,7 @@ class RoughFolds(NamedTuple):
         per_class = np.where(np.arange(2) == light, 1, -1) * design.weights / sizes[-1]
         true = weights * np.where(is_case, per_class[CASE], per_class[CONTROL])[:, None, None]
         # Half words have 16 bits for their worth, and sums 32.
-        whole = min(2**15 / np.abs(true).max(), 2**30) * 0.99
+        whole = min(2**15 / np.abs(true).max(), 2**29) * 0.99
         means = np.rint(true.sum(axis=2) * whole / np.maximum((weights > 0).sum(axis=2), 1))
         worths = vector_array((2, len(weights)), np.int16)
         worths[..., : 2 * n_folds] = means, np.abs(means)
@@ -64,10 +71,34 @@ class RoughFolds(NamedTuple):
         doubt = by_fold(np.maximum(rough - true * whole, 0)) + np.maximum(
             shares[light] - shares[heavy], 0
         )
-        folds = vector_array((4,), np.float32)
-        folds[:, :n_folds] = by_fold(rough), shares[light], shares[heavy], doubt * 1.001
+        totals, folds = vector_array((1,), np.int32), vector_array((3,), np.float32)
+        totals[0, :n_folds] = by_fold(rough)
+        folds[:, :n_folds] = shares[light], shares[heavy], doubt * 1.001
         evening = sizes[-1, light] * scale.factors[0] / (sizes[-1, heavy] * scale.factors[1])
-        return cls(n_folds, worths, folds, per_unit, 1 / (evening * scale.largest))
+        fixed = round(per_unit * 2**_FRACTION_BITS)
+        return cls(n_folds, worths, totals, folds, fixed, 1 / (evening * scale.largest))
+
+
+class RoughMargins(NamedTuple):
+    """Working memory. In place of a first cell's worth stands the size of that of the uncalled."""
+
+    tails: Array  # vectors [tail of the tile, cell]: the held-out worth
+    head: Array  # vectors [cell]
+    rests: Array  # the same, less what the tail's cells so far hold
+    weighed: Array  # [1]: the first tail of the tile that `tails` is for
+    queue: Array  # the tails that may win a fold, as `list_ones` gives them
+    bars: Array  # a vector of floats: each fold's, over the weight of the heavier class's errors
+
+    @classmethod
+    def allocate(cls, tile: Tile) -> RoughMargins:
+        n_tails, n_rows = len(tile.members), in_twos(len(tile.totals))
+        return cls(
+            vector_array((n_tails, in_twos(tile.tiling.n_cells)), np.int32),
+            *vector_array((2, n_rows), np.int32),
+            np.full(1, -1),
+            np.zeros(n_tails + LANES, np.uint32),
+            vector_array((1,), np.float32),
+        )
 
 
 @inlined
@@ -81,89 +112,119 @@ def _words(members: Array, cell: int, start: int) -> Vector:
 
 
 @helper
-def weigh_margins(rough: RoughFolds, members: Array, out: Array) -> None:
-    """The held-out worth of each cell. In place of the first, the size of that of the uncalled."""
-    for cell in range(len(out)):
-        worths, own = rough.worths[int(cell == 0)], cell if cell else len(members) - 1
-        total = weigh_ones(_words(members, own, unsigned(0)), load(worths, 0))
-        for row in range(unsigned(1), unsigned(len(worths))):
-            words = _words(members, own, row * unsigned(rough.n_folds))
-            total += weigh_ones(words, load(worths, row))
-        store(out, cell, floats(total))
+def _weigh_margins(rough: RoughFolds, members: Array, out: Array) -> None:
+    missing, zero = len(members) - 1, repeat(0, _half(out, 0))
+    for cell in range(1, len(out), 2):
+        uncalled = first = second = zero
+        for row in range(unsigned(rough.worths.shape[1])):
+            start, worths = row * unsigned(rough.n_folds), load(rough.worths, 0, row)
+            first += weigh_ones(_words(members, cell, start), worths)
+            second += weigh_ones(_words(members, cell + 1, start), worths)
+            if cell == 1:
+                uncalled += weigh_ones(_words(members, missing, start), load(rough.worths, 1, row))
+        if cell == 1:
+            store(out, 0, uncalled)
+        store(out, cell, first)
+        store(out, cell + 1, second)
 
 
 @inlined
 def _weigh_square(
-    rough: RoughFolds, members: tuple[Array, Array], corner: tuple[int, int], out: Array
-) -> None:
-    """What two cells of the head share with two of the tail."""
-    (head, tail), (top, left) = members, corner
-    bottom, right = min(top + 1, out.shape[0] - 1), min(left + 1, out.shape[1] - 1)
-    first = second = third = fourth = weigh_ones(
-        repeat(0, _words(head, 0, unsigned(0))), load(rough.worths, 0, 0)
-    )
+    rough: RoughFolds, members: tuple[Array, Array], top: int, left: int
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """What two cells of the head share with two of the tail, row by row."""
+    head, tail = members
+    first = second = third = fourth = repeat(0, _half(rough.totals, 0))
     for row in range(unsigned(rough.worths.shape[1])):
         start, worths = row * unsigned(rough.n_folds), load(rough.worths, 0, row)
-        upper, lower = _words(head, top, start), _words(head, bottom, start)
+        upper, lower = _words(head, top, start), _words(head, top + 1, start)
         first += weigh_ones(upper & _words(tail, left, start), worths)
-        second += weigh_ones(upper & _words(tail, right, start), worths)
+        second += weigh_ones(upper & _words(tail, left + 1, start), worths)
         third += weigh_ones(lower & _words(tail, left, start), worths)
-        fourth += weigh_ones(lower & _words(tail, right, start), worths)
-    store(out, top, left, floats(first))
-    store(out, top, right, floats(second))
-    store(out, bottom, left, floats(third))
-    store(out, bottom, right, floats(fourth))
+        fourth += weigh_ones(lower & _words(tail, left + 1, start), worths)
+    return first, second, third, fourth
 
 
 @inlined
-def _gain(rough: RoughFolds, seen: tuple[Array, int], cell: int, held_out: Vector) -> Vector:
-    earnings, lane = seen
-    whole = repeat(earnings.flat[unsigned(cell * LANES + lane)], held_out)
-    return maximum(whole * rough.per_unit - held_out, 0)
+def _gain(seen: tuple[Array, int, int], row: int, column: int, held_out: Vector) -> Vector:
+    earnings, lane, per_unit = seen
+    whole = earnings[unsigned(row), unsigned(column), unsigned(lane)] * per_unit >> _FRACTION_BITS
+    return maximum(repeat(whole, held_out) - held_out, 0)
 
 
 @inlined
 def _most_gained(
-    rough: RoughFolds, seen: tuple[Array, int], margins: tuple[Array, Array], inner: Array
+    rough: RoughFolds,
+    members: tuple[Array, Array],
+    seen: tuple[Array, int, int],
+    columns: Array,
+    work: RoughMargins,
 ) -> Vector:
-    n_rows, n_columns = len(margins[0]), len(margins[1])
-    total, corner = _half(margins[0], 0) + _half(margins[1], 0), _half(rough.folds, _ALL)
-    for column in range(1, n_columns):
-        rest = _half(margins[1], column)
-        corner -= rest
-        for row in range(1, n_rows):
-            rest -= _half(inner, row * n_columns + column)
-        total += _gain(rough, seen, column, rest)
-    for row in range(1, n_rows):
-        rest = _half(margins[0], row)
-        for cell in range(row * n_columns + 1, (row + 1) * n_columns):
-            rest -= _half(inner, cell)
-            total += _gain(rough, seen, cell, _half(inner, cell))
-        corner -= rest
-        total += _gain(rough, seen, row * n_columns, rest)
-    return total + _gain(rough, seen, 0, corner)
+    total, corner = _half(work.head, 0) + _half(columns, 0), _half(rough.totals, 0)
+    for left in range(1, len(columns), 2):
+        rests = work.head if left == 1 else work.rests
+        first, second = _half(columns, left), _half(columns, left + 1)
+        corner -= first + second
+        for top in range(1, len(rests), 2):
+            a, b, c, d = _weigh_square(rough, members, top, left)
+            first, second = first - a - c, second - b - d
+            upper, lower = _half(rests, top) - a - b, _half(rests, top + 1) - c - d
+            total += _gain(seen, top, left, a) + _gain(seen, top, left + 1, b)
+            total += _gain(seen, top + 1, left, c) + _gain(seen, top + 1, left + 1, d)
+            if left + 2 < len(columns):
+                store(work.rests, top, upper)
+                store(work.rests, top + 1, lower)
+            else:
+                total += _gain(seen, top, 0, upper) + _gain(seen, top + 1, 0, lower)
+                corner -= upper + lower
+        total += _gain(seen, 0, left, first) + _gain(seen, 0, left + 1, second)
+    return total + _gain(seen, 0, 0, corner)
 
 
 @inlined
-def may_win(
-    rough: RoughFolds,
-    bars: Vector,
-    sides: tuple[tuple[Array, Array], tuple[Array, Array]],
-    seen: tuple[Glances, int, int],
-    inner: Array,
-) -> bool:
-    """For a group and lane that a glance has seen, and the members and margins of its two sides.
+def _prefetch_tail(rough: RoughFolds, members: Array) -> None:
+    n_words = min(rough.n_folds * rough.worths.shape[1] + HALF, 8 * HALF)
+    for word in range(unsigned(0), unsigned(n_words), unsigned(HALF)):
+        prefetch(members[1], word)
+        prefetch(members[2], word)
 
-    The bars are over the weight of the heavier class's errors, and not below zero.
+
+@helper
+def drop_losers(
+    rough: RoughFolds,
+    head: Array,
+    tile: tuple[Array, int],
+    seen: tuple[Glances, int],
+    work: RoughMargins,
+) -> int:
+    """Clear the lanes that cannot win a fold. Gives a bit for each group that has any left.
+
+    `tile` holds the members of its tails and the number of the first, and `seen` such bits.
     """
-    (members, margins), (glances, group, lane) = sides, seen
-    for top in range(1, inner.shape[0], 2):
-        for left in range(1, inner.shape[1], 2):
-            _weigh_square(rough, members, (top, left), inner)
-    gained = _most_gained(rough, (glances.earnings[unsigned(group)], lane), margins, inner)
-    called = glances.called[unsigned(group)]
-    units, evening = called[0, unsigned(lane)], called[1, unsigned(lane)]
-    gained += _half(rough.folds, _HEAVY) * abs(evening * rough.per_evening - 1)
-    gained += _half(rough.folds, _DOUBT) + 2 * glances.slack * rough.per_unit
-    trained = maximum(repeat(units * rough.per_unit, bars) - _half(rough.folds, _LIGHT), 0)
-    return any_lane(gained >= bars * trained)
+    (tails, first_tail), (glances, groups), count, left = tile, seen, 0, 0
+    while groups:
+        group, groups = take_bit(groups)
+        lanes = glances.lanes[unsigned(group)]
+        list_ones(work.queue, count, lanes[WINS], group * LANES)
+        count, left = count + count_ones(lanes[WINS]), left | (lanes[RANKS] != 0) << group
+    for entry in range(unsigned(min(count, _AHEAD))):
+        _prefetch_tail(rough, tails[work.queue[entry] >> 6])
+    for tail in range(len(tails) if work.weighed[0] != first_tail else 0):
+        _weigh_margins(rough, tails[tail], work.tails[tail])
+    work.weighed[0], per_unit = first_tail, rough.per_unit / 2**_FRACTION_BITS
+    _weigh_margins(rough, head, work.head)
+    doubt = _half(rough.folds, _DOUBT) + glances.slack * (2 * per_unit + 1)
+    for entry in range(count):
+        place = unsigned(work.queue[unsigned(entry)] >> 6)
+        if entry + _AHEAD < count:
+            _prefetch_tail(rough, tails[work.queue[unsigned(entry + _AHEAD)] >> 6])
+        group, lane = place // unsigned(LANES), place % unsigned(LANES)
+        own = glances.earnings[group], signed(lane), rough.per_unit
+        gained = floats(_most_gained(rough, (head, tails[place]), own, work.tails[place], work))
+        units, evening = glances.called[group, 0, lane], glances.called[group, 1, lane]
+        gained += _half(rough.folds, _HEAVY) * abs(evening * rough.per_evening - 1) + doubt
+        trained = maximum(repeat(units * per_unit, doubt) - _half(rough.folds, _LIGHT), 0)
+        may_win = any_lane(gained >= _half(work.bars, 0) * trained)
+        glances.lanes[group, WINS] ^= signed(not may_win) << signed(lane)
+        left |= signed(may_win) << signed(group)
+    return left

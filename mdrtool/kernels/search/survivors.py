@@ -6,17 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdrtool.kernels.compiling import helper, inlined, signed, unsigned
-from mdrtool.kernels.instructions import count_ones, list_ones, prefetch
-from mdrtool.kernels.search.arrangement import Arrangement
+from mdrtool.kernels.compiling import helper, inlined, unsigned
 from mdrtool.kernels.search.bounds import EPSILON, earnings_needed, inflation
 from mdrtool.kernels.search.exact import Tallies
-from mdrtool.kernels.search.layout import CASE, CONTROL, Block, Design, Packed
-from mdrtool.kernels.search.rough import RoughFolds, may_win, weigh_margins
+from mdrtool.kernels.search.heads import Head
+from mdrtool.kernels.search.layout import CASE, CONTROL, Design
+from mdrtool.kernels.search.rough import RoughFolds, RoughMargins
 from mdrtool.kernels.search.terms import Terms, count_folds
-from mdrtool.kernels.search.tiles import Head, Members, Tile, mark_members
+from mdrtool.kernels.search.tiles import Tile, has_missing, slot_of
 from mdrtool.kernels.search.validation import with_earnings
-from mdrtool.kernels.search.whole_sample import ASSOCIATED, INTERACTS, RANKS, WINS, Glances
 from mdrtool.kernels.vectors import (
     HALF,
     LANES,
@@ -41,109 +39,37 @@ class Survivor(NamedTuple):
 
     terms: Terms
     rough: RoughFolds
-    tails: Array  # the vectors of their `Members`
-    tail_margins: Array  # vectors of floats [tail of the tile, cell], as `weigh_margins` has them
-    head_margins: Array
-    inner: Array  # vectors of floats [head cell, tail cell]
-    queue: Array  # the tails that may win a fold, as `list_ones` gives them
-    stamps: Array  # [tail of the tile]: one more than the tail that was last marked
+    margins: RoughMargins
     held_out: Array  # vectors of floats [cell, class]: a fold in each of the first lanes
     totals: Array  # floats [cell, class]; the cells of both are those of the `Members`
     folds: Array  # vectors of floats [row named above, class or none]
 
     @classmethod
     def allocate(
-        cls,
-        design: Design,
-        arrangement: Arrangement,
-        weights: tuple[Terms, RoughFolds],
-        shape: tuple[Members, Tile],
+        cls, design: Design, weights: tuple[Terms, RoughFolds], head: Array, tile: Tile
     ) -> Survivor:
-        """For such heads and tiles."""
-        (heads, tile), n_folds = shape, arrangement.n_folds
-        tiling, n_rows = tile.tiling, len(tile.totals)
-        folds = vector_array((4, 2), np.float32)
+        """For a head with such members."""
+        folds, n_folds = vector_array((4, 2), np.float32), len(design.sizes) - 1
         folds[_SHARES, :, :n_folds] = 1 / design.sizes[:-1].T
         folds[_ODDS, :, :n_folds] = design.odds[:-1].T
-        tails = Members.allocate(arrangement, tiling.groups * LANES, tiling.n_cells).vectors
-        cells = (heads.words.shape[1] - 1) * (tails.shape[1] - 1), 2
-        return cls(
-            *weights,
-            tails,
-            tail_margins=vector_array((len(tails), tiling.n_cells), np.float32),
-            head_margins=vector_array((n_rows,), np.float32),
-            inner=vector_array((n_rows, tiling.n_cells), np.float32),
-            queue=np.zeros(len(tails) + LANES, np.uint32),
-            stamps=np.zeros(len(tails), np.int64),
-            held_out=vector_array(cells, np.float32),
-            totals=np.zeros(cells, np.float32),
-            folds=folds,
-        )
-
-
-@inlined
-def mark_tail(calls: Packed, block: Block, tail: int, place: int, work: Survivor) -> None:
-    """A tail that survives with one head of a tile is likely to do so with others."""
-    if work.stamps[unsigned(place)] != tail + 1:
-        work.stamps[place] = tail + 1
-        mark_members(calls, block.tails[tail], block.tail_radices, work.tails[place])
-        weigh_margins(work.rough, work.tails[place], work.tail_margins[place])
-
-
-@helper
-def drop_losers(
-    design: Design,
-    source: tuple[Packed, Block, int],
-    head: Array,
-    seen: tuple[Glances, int],
-    work: Survivor,
-) -> int:
-    """Clear the lanes that a rough look keeps from winning a fold. Gives the groups still flagged.
-
-    `source` ends in the tile's first tail, and `seen` in a bit for each group that is flagged.
-    """
-    (calls, block, first_tail), (glances, groups), count, left = source, seen, 0, 0
-    for group in range(unsigned(len(glances.lanes))):
-        own, is_seen = glances.lanes[group], -(groups >> group & 1)
-        others = (own[RANKS] | own[INTERACTS] | own[ASSOCIATED]) & is_seen
-        doubted, own[WINS] = own[WINS] & ~others & is_seen, 0
-        list_ones(work.queue, count, doubted, group * unsigned(LANES))
-        count, left = count + count_ones(doubted), left | (others != 0) << group
-    for entry in range(unsigned(count)):
-        tail = work.tails[work.queue[entry] >> 6]
-        for line in range(
-            unsigned(0),
-            unsigned(min(work.rough.n_folds * work.rough.worths.shape[1], 128)),
-            unsigned(16),
-        ):
-            prefetch(tail[1], line)
-            prefetch(tail[2], line)
-    weigh_margins(work.rough, head, work.head_margins)
-    bars = maximum(_both(work.folds, _BARS)[0], 0) * (1 / max(design.weights))
-    for entry in range(unsigned(count)):
-        place = unsigned(work.queue[entry] >> 6)
-        mark_tail(calls, block, first_tail + signed(place), signed(place), work)
-        sides = (head, work.tails[place]), (work.head_margins, work.tail_margins[place])
-        group, lane = signed(place // unsigned(LANES)), signed(place % unsigned(LANES))
-        if may_win(work.rough, bars, sides, (glances, group, lane), work.inner):
-            glances.lanes[group, WINS] |= 1 << lane
-            left |= 1 << group
-    return left
+        cells = (len(head) - 1) * (tile.members.shape[1] - 1), 2
+        counts = vector_array(cells, np.float32), np.zeros(cells, np.float32)
+        return cls(*weights, RoughMargins.allocate(tile), *counts, folds)
 
 
 @inlined
 def _read_totals(tables: tuple[Tile, Head, int], lane: int, work: Survivor) -> tuple[int, int]:
     """Fill `totals` from the tile, and return the called controls and cases."""
     tile, head, group = tables
-    (n_cells, n_planes, groups, _), all_controls, all_cases = tile.tiling, 0, 0
-    counts, totals, step = tile.totals.flat, work.totals.flat, unsigned(groups * LANES)
+    n_cells, all_controls, all_cases = tile.tiling.n_cells, 0, 0
+    counts, totals, step = tile.totals.flat, work.totals.flat, unsigned(LANES)
     to_cases, one, two = unsigned(tile.totals.shape[2] * LANES), unsigned(1), unsigned(2)
     for head_cell in range(unsigned(len(tile.totals))):
         controls, cases = head.totals[head_cell, CONTROL], head.totals[head_cell, CASE]
-        entry = two * head_cell * to_cases + unsigned(group * LANES + lane)
-        first = place = two * head_cell * unsigned(work.tails.shape[1] - 1)
-        if n_planes == n_cells:
-            missing = entry + unsigned(n_planes - 1) * step
+        entry = two * head_cell * to_cases + unsigned(slot_of(tile.tiling, group, 0) * LANES + lane)
+        first = place = two * head_cell * unsigned(tile.members.shape[1] - 1)
+        if has_missing(tile.tiling):
+            missing = entry + unsigned(n_cells - 1) * step
             controls, cases = controls - counts[missing], cases - counts[missing + to_cases]
         all_controls, all_cases = all_controls + controls, all_cases + cases
         for _ in range(n_cells - 1):
@@ -239,10 +165,11 @@ def may_matter(
 
 
 @inlined
-def set_bars(bars: Array, work: Survivor) -> None:
+def set_bars(design: Design, bars: Array, work: Survivor) -> None:
     store(work.folds, _BARS, 0, repeat(np.inf, work.folds))
     for fold in range(unsigned(len(bars))):
         work.folds[_BARS, 0, fold] = bars[fold]
+    store(work.margins.bars, 0, maximum(_both(work.folds, _BARS)[0], 0) * (1 / max(design.weights)))
 
 
 @helper

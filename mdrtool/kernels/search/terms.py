@@ -103,8 +103,8 @@ def _weigh_shared(
 def count_folds(terms: Terms, members: tuple[Array, Array], out: Array) -> tuple[Vector, Vector]:
     """Fill out[cell, class] from the `Members` of a head and a tail, and sum each class."""
     controls = cases = repeat(0, load_half(out, 0))
-    for head_cell in range(0, len(members[0]) - 1, 3):
-        for tail_cell in range(0, len(members[1]) - 1, 3):
+    for head_cell in range(0, len(members[0]) - 3, 3):
+        for tail_cell in range(0, len(members[1]) - 3, 3):
             controls += _weigh_shared(terms, CONTROL, members, (head_cell, tail_cell), out)
             cases += _weigh_shared(terms, CASE, members, (head_cell, tail_cell), out)
     return controls, cases

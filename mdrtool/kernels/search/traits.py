@@ -11,17 +11,17 @@ import numpy as np
 
 from mdrtool.kernels.compiling import helper, inlined, unsigned
 from mdrtool.kernels.instructions import count_ones
-from mdrtool.kernels.search.arrangement import Arrangement
+from mdrtool.kernels.search.arrangement import ArrangedCalls, Arrangement
 from mdrtool.kernels.search.closer import MOST_CYCLES, WholeTables
-from mdrtool.kernels.search.layout import CASE, CONTROL, Design, Packed
-from mdrtool.kernels.search.tiles import Members, mark_members
+from mdrtool.kernels.search.layout import CASE, CONTROL, Design
+from mdrtool.kernels.search.members import Members, mark_members
 from mdrtool.kernels.vectors import Array
 
 
 class TraitTable(NamedTuple):
     """Working memory."""
 
-    has_weight: Array  # [two words]
+    n_words: int  # that hold samples, each of 64 places
     scales: tuple[float, float]
     variance: float  # of the signed weights
     factors: Array
@@ -33,21 +33,21 @@ class TraitTable(NamedTuple):
     def allocate(cls, design: Design, arrangement: Arrangement, radices: Array) -> TraitTable:
         totals = design.sizes[-1]
         variance = float((totals / design.scales).sum() * design.mean_weight / totals.sum())
-        has_weight = np.bitwise_or.reduce(arrangement.lists)[: arrangement.class_words[2] // 2]
+        n_words = arrangement.class_words[2] // 2
         members, cells = (
             Members.allocate(arrangement, 1, radices.prod()),
             np.zeros((2, radices.prod())),
         )
-        return cls(has_weight, design.scales, variance, np.zeros_like(radices), members, *cells)
+        return cls(n_words, design.scales, variance, np.zeros_like(radices), members, *cells)
 
 
 @inlined
-def _count_sizes(calls: Packed, radices: Array, work: TraitTable) -> None:
+def _count_sizes(calls: ArrangedCalls, radices: Array, work: TraitTable) -> None:
     mark_members(calls, work.factors, radices, work.members.vectors[0])
     for cell in range(len(work.sizes)):
         size = 0
-        for word in range(unsigned(len(work.has_weight))):
-            size += count_ones(work.members.words[0, cell, word] & work.has_weight[word])
+        for word in range(unsigned(work.n_words)):
+            size += count_ones(work.members.words[0, cell, word])
         work.sizes[cell] = size
 
 
@@ -73,7 +73,7 @@ def _between_cells(work: TraitTable) -> float:
 
 @helper
 def trait_may_interact(
-    calls: Packed,
+    calls: ArrangedCalls,
     tables: WholeTables,
     table: tuple[tuple[Array, Array], int],
     work: TraitTable,

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mdrtool.kernels.compiling import helper, inlined, unsigned
-from mdrtool.kernels.instructions import multiply_high
+from mdrtool.kernels.instructions import multiply_high, rough_inverse
 from mdrtool.kernels.search.bounds import EPSILON
+from mdrtool.kernels.search.heads import Head, is_complete
 from mdrtool.kernels.search.layout import CASE, CONTROL, Bars, Design, FoldMargin
-from mdrtool.kernels.search.tiles import Head, Tile
+from mdrtool.kernels.search.members import in_twos
+from mdrtool.kernels.search.tiles import Tile, all_called, called_in, has_missing, slot_of
 from mdrtool.kernels.vectors import (
     LANES,
     Array,
@@ -94,7 +96,8 @@ class Glances(NamedTuple):
     scale: FixedPoint
     slack: float  # the units that rounding can take from any sum over the cells
     one: int  # LLVM would make two instructions of a minimum with the constant
-    earnings: Array  # signed vectors [group, cell]: of leaving the constant rule there
+    # Signed vectors [group, head cell, tail cell]: of leaving the constant rule.
+    earnings: Array
     called: Array  # vectors [group, the `units` or the `evening` of `_Called`]
     # Vectors of floats [group that may rank]: the most that a rule gains on the best constant one.
     fits: Array
@@ -109,7 +112,9 @@ class Glances(NamedTuple):
             scale,
             n_cells + 9 + 16 * EPSILON * scale.largest,
             1,
-            vector_array((groups, n_cells), f"int{bits}"),
+            vector_array(
+                (groups, in_twos(len(tile.totals)), in_twos(tile.tiling.n_cells)), f"int{bits}"
+            ),
             vector_array((groups, 2), tile.totals.dtype),
             vector_array((groups,), np.float32),
             np.zeros((groups, 4), np.int64),
@@ -155,20 +160,17 @@ class _Sums(NamedTuple):
 
 
 @inlined
-def called_in(tile: Tile, head: Head, group: int, cell: int, outcome: int) -> Vector:
-    n_cells, n_planes, groups, _ = tile.tiling
-    called = repeat(head.totals[cell, outcome], tile.totals)
-    if n_planes == n_cells:
-        called -= load(tile.totals, cell, outcome, (n_planes - 1) * groups + group)
-    return called
-
-
-@inlined
-def all_called(tile: Tile, head: Head, group: int, outcome: int) -> Vector:
-    called = repeat(0, tile.totals)
-    for cell in range(unsigned(len(tile.totals))):
-        called += called_in(tile, head, group, cell, outcome)
-    return called
+def _least_likelihood(design: Design, head: Head) -> float:
+    """A count O that is expected to be E adds at least 3 · (O − E)² / (O + 2 · E) to the ratio."""
+    scales, total = design.scales, 0.0
+    sizes = design.sizes[-1, CONTROL] * scales[CONTROL], design.sizes[-1, CASE] * scales[CASE]
+    share = sizes[CASE] / (sizes[CONTROL] + sizes[CASE])
+    for cell in range(len(head.totals)):
+        cases = head.totals[cell, CASE] * scales[CASE]
+        size = head.totals[cell, CONTROL] * scales[CONTROL] + cases
+        surplus, of_cases = cases - size * share, cases + 2 * size * share
+        total += surplus * surplus * size / max(of_cases * (3 * size - of_cases), 1e-30)
+    return 9 * total
 
 
 @inlined
@@ -185,9 +187,9 @@ def _limits(
         bar = min(bar, bars.folds[fold])
     n_cells, per_deviance = len(tile.totals) * tile.tiling.n_cells, 1 / work.hinges.steepest
     # A table is held against no factor. What its head explains is known only if all are called.
-    is_complete = tile.tiling.n_planes < tile.tiling.n_cells and head.sizes[-1] == 0
     interaction = bars.interaction + (bars.most_freedom - 1) * bars.interaction_per_freedom
-    interaction += head.likelihood[0] if is_complete and not bars.one_sided_gain else 0
+    if is_complete(head) and not (has_missing(tile.tiling) or bars.one_sided_gain):
+        interaction += _least_likelihood(design, head)
     # Any table may reach a score of zero, by having no calls.
     to_rank = (bars.score - design.margin) / max(design.weights) if bars.score > 0 else 0
     sizes, least = design.sizes[-1], margin.least_trained
@@ -242,14 +244,14 @@ def _called(
     bar = (light * -limits.inflation[0] - heavy * limits.inflation[1] + 1.4999) * limits.bar
     # A sum of sizes counts each cell's part in the exponent twice.
     if margin.gain:
-        gain = repeat(margin.untilted_gain, light) / shrinkage + (
-            margin.gain - margin.untilted_gain
-        )
+        gain = repeat(margin.untilted_gain, light) / shrinkage
+        gain += margin.gain - margin.untilted_gain
         gain, loss = gain * (1 / work.scale.factors[0]), heavy / maximum(units, 1) * margin.loss
         floor = repeat(2, loss) / maximum(gain, loss)
         gain, loss, to_win = gain * floor * 0.5, loss * floor * 0.5, bar * margin.rate * floor
     else:
-        floor = units * (2 / (margin.rate * heavier) if margin.rate else 0) / shrinkage
+        floor = units * (2.001 / (margin.rate * heavier) if margin.rate else 0)
+        floor *= rough_inverse(shrinkage)
         gain, loss = repeat(lighter / heavier, light), repeat(1, light)
         to_win = bar * units * (2 / heavier if margin.rate else 0)
     tilts, to_win = (evening, evening), to_win - floor * limits.exponent - work.slack
@@ -296,20 +298,20 @@ def _with_cell(
 @inlined
 def _sum_cells(tables: tuple[Tile, Head, int], called: _Called, work: Glances, ratio: int) -> _Sums:
     (tile, head, group), (light, heavy) = tables, work.scale.classes
-    n_cells, groups = unsigned(tile.tiling.n_cells), unsigned(tile.tiling.groups)
+    n_cells = unsigned(tile.tiling.n_cells)
     zero = repeat(0, tile.totals)
     sums, out = _Sums(zero, zero, zero, zero, zero, zero, zero), work.earnings[unsigned(group)]
     for cell in range(unsigned(len(tile.totals))):
         # The tail's first cell is what its planes leave of the head's cell.
         rest = called_in(tile, head, group, cell, light), called_in(tile, head, group, cell, heavy)
         for plane in range(n_cells - unsigned(1)):
-            slot = plane * groups + unsigned(group)
+            slot = slot_of(tile.tiling, group, plane)
             counts = load(tile.totals, cell, light, slot), load(tile.totals, cell, heavy, slot)
             rest = rest[0] - counts[0], rest[1] - counts[1]
             sums, earnings = _with_cell(sums, counts, called, work, ratio)
-            store(out, cell * n_cells + plane + unsigned(1), earnings)
+            store(out, cell, plane + unsigned(1), earnings)
         sums, earnings = _with_cell(sums, rest, called, work, ratio)
-        store(out, cell * n_cells, earnings)
+        store(out, cell, 0, earnings)
     return sums
 
 
@@ -384,13 +386,13 @@ def glance_at_tile(
 ) -> tuple[int, int]:
     """For the tails from the first to the last but one.
 
-    Gives a bit for each group that may matter, and one for each that may pass a test.
+    Gives a bit for each group that may win or rank, and one for each that may pass a test.
     """
     tile, head, (first, last) = tables
     limits, start = _limits(design, bars, margin, (tile, head), work), first // LANES
     called, groups, tested = _called(design, margin, limits, (tile, head, start), work), 0, 0
     for group in range(start, (last + LANES - 1) // LANES):
-        if group > start and tile.tiling.n_planes == tile.tiling.n_cells:
+        if group > start and has_missing(tile.tiling):
             called = _called(design, margin, limits, (tile, head, group), work)
         store(work.called, group, 0, called.units)
         store(work.called, group, 1, called.evening)
@@ -400,12 +402,6 @@ def glance_at_tile(
         own = work.lanes[unsigned(group)]
         own[WINS], own[RANKS] = lanes & wins, lanes & ranks
         own[INTERACTS], own[ASSOCIATED] = lanes & interacts, lanes & associated
-        groups |= (flagged(own) != 0) << group
+        groups |= (own[WINS] | own[RANKS] != 0) << group
         tested |= (own[INTERACTS] | own[ASSOCIATED] != 0) << group
     return groups, tested
-
-
-@inlined
-def flagged(lanes: Array) -> int:
-    """Those of a group that may matter for any reason."""
-    return lanes[WINS] | lanes[RANKS] | lanes[INTERACTS] | lanes[ASSOCIATED]

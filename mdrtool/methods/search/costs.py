@@ -13,6 +13,7 @@ from llvmlite.binding import get_host_cpu_features
 from mdrtool.kernels.search.counting import STRIP_COLUMNS
 from mdrtool.kernels.search.layout import Design
 from mdrtool.kernels.search.survivors import MAX_FOLDS
+from mdrtool.kernels.vectors import Array
 from mdrtool.methods.search.engine import Engine
 from mdrtool.methods.search.space import Space
 
@@ -75,9 +76,11 @@ class Costs(NamedTuple):
         # The higher the order, the more tables pass the first bounds.
         return self._seconds(space, per_cell * max(1.6 ** (space.order - 2), 1), permuted=False)
 
-    def saved_by_fold(self, order: int, n_tables: int, n_survivors: int) -> float:
+    def saved_by_fold(self, order: int, n_tables: int, n_survivors: Array) -> float:
         """Seconds, if so many tables are all counted by fold and not just their survivors."""
-        singly = n_survivors * (_PER_SURVIVOR + _PER_SURVIVOR_SAMPLE * self.n_samples)
+        singly = (n_survivors[0] / 4 + n_survivors[1]) * (
+            _PER_SURVIVOR + _PER_SURVIVOR_SAMPLE * self.n_samples
+        )
         together = n_tables * self._all_folds() * (1 + self.incomplete)
         return float(3**order * (singly - together) * self.cpu_slowness * 1e-9)
 

@@ -10,40 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from mdrtool.execution.jobs import Series, Shard
-from mdrtool.kernels.search.arrangement import PART, arrange
-from mdrtool.kernels.search.closer import N_FACTS, WholeTables
-from mdrtool.kernels.search.counting import (
-    N_DIGITS,
-    STRIP_BYTES,
-    Segments,
-    Weights,
-)
-from mdrtool.kernels.search.exact import Tallies
-from mdrtool.kernels.search.folds import FoldTables
-from mdrtool.kernels.search.layout import Bars, Block, Packed
-from mdrtool.kernels.search.observed import (
-    HEAD,
-    MAY_INTERACT,
-    TAIL,
-    Screen,
-    screen_by_class,
-    screen_by_fold,
-)
+from mdrtool.kernels.search.counting import STRIP_BYTES
+from mdrtool.kernels.search.layout import Bars, Block
+from mdrtool.kernels.search.observed import Screen, screen_by_class, screen_by_fold
 from mdrtool.kernels.search.rough import RoughFolds
-from mdrtool.kernels.search.survivors import Survivor
 from mdrtool.kernels.search.terms import Terms
-from mdrtool.kernels.search.tiles import N_MARKS, Head, Members, Tile, TileScratch, Tiling
-from mdrtool.kernels.search.traits import TraitTable
-from mdrtool.kernels.search.whole_sample import FixedPoint, Glances
-from mdrtool.kernels.vectors import LANES, SLOTS, WIDE, Array, vector_array
+from mdrtool.kernels.search.tiles import Tiling
+from mdrtool.kernels.search.whole_sample import FixedPoint
+from mdrtool.kernels.vectors import Array
 from mdrtool.methods.search.costs import Costs
 from mdrtool.methods.search.engine import Engine, block_size, joined
-from mdrtool.methods.search.evidence import Evidence, Thresholds
+from mdrtool.methods.search.evidence import Evidence
 from mdrtool.methods.search.leaders import Leaders, Standings
 from mdrtool.methods.search.margins import Margins
+from mdrtool.methods.search.screens import in_turn, new_screen
 from mdrtool.methods.search.space import BlockIndex, BlockShape, Space
 
-_NOMINEES_PER_ROUND = 256
 # Up to this many combinations × samples are evaluated faster than a screen is compiled or loaded.
 _UNSCREENED = 2 * 10**7
 # Tiles of any usual width fill a run of so many tails.
@@ -52,9 +34,6 @@ _MAX_TAILS, _MIN_HEADS, _MAX_HEADS = 6 * _RUN, 256, 4096
 # A short search has smaller units, so that all threads get some.
 _UNITS_WANTED = 32
 _MAX_HEAD_BYTES = _MAX_TILE_BYTES = _MAX_CALL_BYTES = 64 << 20
-# Parts of the places whose marks fit the cache together.
-_PARTS = 12
-_CACHED_SAMPLES = 8192
 # With fewer factors than this, single ones as tails would leave most lanes of a triple empty.
 _FEW_FACTORS = 500
 # Seconds. Survivors must lose so many before the other screen is loaded, or perhaps compiled.
@@ -136,7 +115,9 @@ class Scan:
         by_class = self._costs.may_count_by_class(order) and self._margins.is_useful
         by_class &= bool(self._lead_by_fold[order] <= 0)
         thresholds = self._evidence.thresholds(np.append(block.head_radices, block.tail_radices))
-        screen = _new_screen(engine, block, self._terms if by_class else None, thresholds)
+        block = in_turn(block)
+        terms = self._terms if by_class else None
+        screen = new_screen(engine, block, terms, thresholds.one_sided_gain)
         found, step = Standings(order, engine.n_folds, self._top), 0
         while step >= 0:
             *folds, score, best, candidate, kept = np.maximum(found.bar, self._bar(order))
@@ -146,12 +127,23 @@ class Scan:
             count, step = (screen_by_class if by_class else screen_by_fold)(
                 screen, bars, margin, step
             )
-            nominees, figures = screen.nominees[:count], screen.figures[:count].copy()
-            combinations = joined(block, nominees[:, HEAD], nominees[:, TAIL])
-            found.add(self._evidence.judge(combinations, figures, nominees[:, MAY_INTERACT] > 0))
+            found.add(self._judged(block, screen, count))
         lead = self._costs.saved_by_fold(order, block_size(block.spans), screen.n_survivors)
         self._lead_by_fold[order] = np.clip(self._lead_by_fold[order] + lead, -_PATIENCE, _PATIENCE)
         return found.leaders()
+
+    def _judged(self, block: Block, screen: Screen, n_nominees: int) -> Leaders:
+        """The screen's nominees and suspects. Only the first have their figures yet."""
+        suspects = screen.suspects.found[: screen.suspects.n_found[0]]
+        places = np.vstack([screen.nominees[:n_nominees], suspects[:, :2]])
+        keys = places[:, 0] * len(block.tails) + places[:, 1]
+        _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
+        combinations, is_new = joined(block, *places[firsts].T), firsts >= n_nominees
+        figures = screen.figures[np.where(is_new, 0, firsts)]
+        if is_new.any():
+            figures[is_new] = self._engine.figures(combinations[is_new])
+        may_interact = np.bincount(rows[n_nominees:], suspects[:, 2], len(firsts)) > 0
+        return self._evidence.judge(combinations, figures, may_interact)
 
     def _block_shape(self, space: Space) -> BlockShape:
         """A unit lists each head and builds each tile once, so it takes many of both."""
@@ -164,103 +156,15 @@ class Scan:
         tail_size = 2 if space.n_free > 2 and has_room and are_few else 1
         head_cells = int(levels[: space.order - tail_size].prod())
         n_keys = (head_cells + 1) * 2 * engine.n_folds * len(engine.arrangement.lists)
-        head_bytes = 2 * _entries(engine) + 48 * n_keys + (head_cells + 1) * n_samples // 6
+        head_bytes = (
+            2 * engine.arrangement.n_entries + 48 * n_keys + (head_cells + 1) * n_samples // 6
+        )
         most_heads = min(_MAX_HEAD_BYTES // head_bytes + 1, _MAX_HEADS)
+        if space.n_free - tail_size > 1 and len(levels) * head_bytes < 2 * _MAX_HEAD_BYTES:
+            most_heads = 8 * _MAX_HEADS
         area = space.size // _UNITS_WANTED
-        n_heads = min(max(math.isqrt(area), _MIN_HEADS), most_heads)
+        wanted = max(math.isqrt(area), area // math.comb(len(levels), tail_size), _MIN_HEADS)
+        n_heads = min(wanted, most_heads)
         n_tails = min(max(area // n_heads, _RUN), 4 * _MAX_CALL_BYTES // n_samples, _MAX_TAILS)
         n_tails = n_tails // _RUN * _RUN or _RUN // 4
         return BlockShape(tail_size, n_tails // tail_size**2, n_heads)
-
-
-def _entries(engine: Engine) -> int:
-    """In the list of all samples."""
-    return int(np.bitwise_count(engine.arrangement.lists).sum())
-
-
-def _new_screen(
-    engine: Engine, block: Block, terms: tuple[Terms, RoughFolds] | None, thresholds: Thresholds
-) -> Screen:
-    """Without terms to weigh the survivors by, every table is counted by fold."""
-    n_strata = 2 if terms else 2 * engine.n_folds + 2
-    arrangement, n_cells = engine.arrangement, int(block.head_radices.prod())
-    # Wide tiles pay only where there are many tails, and while they fit the cache.
-    room = min(len(block.tails) // 1024, _CACHED_SAMPLES // engine.study.n_samples)
-    has_missing = bool(engine.has_missing[block.tails].any())
-    tiling = Tiling.of(
-        int(block.tail_radices.prod()), has_missing, 1 if n_strata == 2 else WIDE, room
-    )
-    tile = _new_tile(engine, tiling, n_cells, n_strata)
-    radices = np.append(block.head_radices, block.tail_radices)
-
-    def new_head(n_cells: int, *copies: int) -> Head:
-        n_keys = n_cells * n_strata * len(arrangement.lists)
-        facts = np.zeros((*copies, n_cells - 1, N_FACTS), np.float32)
-        shapes = ((n_cells, n_strata), (n_cells, 2), (n_cells,))
-        weights, totals, sizes = (np.zeros((*copies, *shape), np.int32) for shape in shapes)
-        segments = Segments.allocate(_entries(engine), n_keys, *copies)
-        return Head(segments, weights, totals, sizes, facts, np.zeros((*copies, 1)))
-
-    members = Members.allocate(arrangement, len(block.heads) if terms else 1, n_cells)
-    n_nominees = _NOMINEES_PER_ROUND + tiling.groups * LANES
-    calls, local = _arranged(engine, block)
-    return Screen(
-        calls,
-        engine.design,
-        arrangement,
-        local,
-        TileScratch(
-            everyone=new_head(1),
-            members=members,
-            marks=vector_array((min(arrangement.n_places // PART, _PARTS), N_MARKS), np.uint32),
-            strip_words=tile.strips.view(np.uint32),
-        ),
-        new_head(n_cells + 1, len(block.heads)),
-        tile,
-        Glances.allocate(engine.design, thresholds.one_sided_gain, tile),
-        WholeTables.allocate(radices),
-        TraitTable.allocate(engine.design, arrangement, radices),
-        Survivor.allocate(engine.design, arrangement, terms, (members, tile))
-        if terms
-        else FoldTables.allocate(engine.design, radices, engine.count_dtype),
-        Tallies.allocate(engine.design, radices),
-        np.empty((n_nominees, 3), np.int64),
-        np.empty((n_nominees, engine.n_figures)),
-        np.zeros(4, np.int64),
-    )
-
-
-def _arranged(engine: Engine, block: Block) -> tuple[Packed, Block]:
-    """The calls of a block's factors, and the block with their places among those."""
-    calls, arrangement = engine.calls, engine.arrangement
-    factors, places = np.unique(np.append(block.heads, block.tails), return_inverse=True)
-    n_rows = calls.first_row[factors + 1] - calls.first_row[factors]
-    first_row = np.append(0, np.cumsum(n_rows))
-    rows = np.repeat(calls.first_row[factors] - first_row[:-1], n_rows) + np.arange(first_row[-1])
-    words = vector_array((len(rows), arrangement.n_places // PART), np.uint32)
-    squares = vector_array((-(-calls.n_samples // PART) + 1, LANES), np.uint32)
-    arrange(
-        calls.words, rows, arrangement.sources, (squares, vector_array((LANES,), np.uint32)), words
-    )
-    heads, tails = np.split(places, [block.heads.size])
-    local = block._replace(
-        heads=heads.reshape(block.heads.shape), tails=tails.reshape(block.tails.shape)
-    )
-    return Packed(
-        words.reshape(len(rows), -1), first_row, calls.levels[factors], arrangement.n_places
-    ), local
-
-
-def _new_tile(engine: Engine, tiling: Tiling, n_cells: int, n_strata: int) -> Tile:
-    # The spare slots spread a column of counts over the sets of the cache.
-    n_slots, by_class = tiling.strips * SLOTS + 2, n_strata == 2
-    dtype = engine.count_dtype if by_class else engine.fold_dtype
-    counts = vector_array(((n_cells + 1) * n_strata, n_slots), dtype)
-    if by_class:
-        totals = counts.reshape(n_cells + 1, 2, n_slots, LANES)[:n_cells]
-    else:
-        totals = vector_array((n_cells, 2, n_slots), engine.count_dtype)
-    strips = vector_array((tiling.strips, engine.arrangement.n_places + 1), np.uint16)
-    lists, common = engine.arrangement.lists, engine.arrangement.common
-    weights = Weights(len(lists) - common.shape[1], common, vector_array((2, N_DIGITS), np.uint16))
-    return Tile(tiling, strips, vector_array((n_strata, n_slots), dtype), counts, totals, weights)

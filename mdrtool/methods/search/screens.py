@@ -1,0 +1,159 @@
+"""Arrange a block's calls, and allocate the memory that its screen works in."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mdrtool.arrays import distinct_rows
+from mdrtool.kernels.search.arrangement import PART, ArrangedCalls, Arrangement, arrange
+from mdrtool.kernels.search.counting import N_DIGITS, Weights
+from mdrtool.kernels.search.exact import Tallies
+from mdrtool.kernels.search.folds import FoldTables
+from mdrtool.kernels.search.heads import Head, Side
+from mdrtool.kernels.search.layout import Block
+from mdrtool.kernels.search.members import Members
+from mdrtool.kernels.search.observed import Heads, Recent, Screen
+from mdrtool.kernels.search.rough import RoughFolds
+from mdrtool.kernels.search.survivors import Survivor
+from mdrtool.kernels.search.suspects import Suspects
+from mdrtool.kernels.search.terms import Terms
+from mdrtool.kernels.search.tiles import N_MARKS, Tile, Tiling
+from mdrtool.kernels.search.whole_sample import Glances
+from mdrtool.kernels.vectors import LANES, SLOTS, WIDE, Array, vector_array
+from mdrtool.methods.search.engine import Engine
+
+_NOMINEES_PER_ROUND = 256
+# Parts of the places whose marks fit the cache together.
+_PARTS = 12
+_CACHED_SAMPLES = 8192
+_MAX_RECENT_BYTES = 16 << 20
+
+
+def in_turn(block: Block) -> Block:
+    """Heads follow each other where they share the side that has the more parts."""
+    if block.heads.shape[1] < 2:
+        return block
+    firsts, rests = (distinct_rows(own)[1] for own in np.split(block.heads, [1], axis=1))
+    turns = np.lexsort((block.spans[:, 1], rests))
+    if firsts.max() >= rests.max():
+        turns = np.lexsort((firsts, block.spans[:, 1]))
+    return block._replace(heads=block.heads[turns], spans=block.spans[turns])
+
+
+def new_screen(
+    engine: Engine, block: Block, terms: tuple[Terms, RoughFolds] | None, one_sided_gain: float
+) -> Screen:
+    """Without terms to weigh the survivors by, every table is counted by fold."""
+    design, radices = engine.design, np.append(block.head_radices, block.tail_radices)
+    calls, local = _arranged(engine, block)
+    tile = _new_tile(engine, block, by_class=terms is not None)
+    heads = _new_heads(engine.arrangement, local, tile)
+    n_nominees = _NOMINEES_PER_ROUND + tile.tiling.groups * LANES
+    return Screen(
+        calls,
+        design,
+        engine.arrangement,
+        local,
+        radices,
+        heads,
+        tile,
+        Glances.allocate(design, one_sided_gain, tile),
+        Suspects.allocate(design, engine.arrangement, radices, n_nominees),
+        Survivor.allocate(design, terms, heads.members, tile)
+        if terms
+        else FoldTables.allocate(design, radices, engine.count_dtype),
+        Tallies.allocate(design, radices),
+        np.empty((n_nominees, 2), np.int64),
+        np.empty((n_nominees, engine.n_figures)),
+        np.zeros(2, np.int64),
+    )
+
+
+def _arranged(engine: Engine, block: Block) -> tuple[ArrangedCalls, Block]:
+    """The calls of a block's factors, and the block with their places among those."""
+    calls, arrangement = engine.calls, engine.arrangement
+    factors, places = np.unique(np.append(block.heads, block.tails), return_inverse=True)
+    n_rows = calls.first_row[factors + 1] - calls.first_row[factors]
+    first_row = np.append(0, np.cumsum(n_rows))
+    rows = np.repeat(calls.first_row[factors] - first_row[:-1], n_rows) + np.arange(first_row[-1])
+    vectors = vector_array((len(rows), arrangement.n_places // PART), np.uint32)
+    squares = vector_array((-(-calls.n_samples // PART) + 1, LANES), np.uint32)
+    work = squares, vector_array((LANES,), np.uint32)
+    arrange(calls.words, rows, arrangement.sources, work, vectors)
+    heads, tails = np.split(places, [block.heads.size])
+    local = block._replace(
+        heads=heads.reshape(block.heads.shape), tails=tails.reshape(block.tails.shape)
+    )
+    occupied = np.bitwise_or.reduce(arrangement.lists).view(np.uint32).reshape(-1, LANES)
+    return ArrangedCalls(vectors, first_row, calls.levels[factors], occupied), local
+
+
+def _n_uncalled(radices: Array) -> int:
+    """The cells that a head keeps for its missing calls."""
+    return int(radices[0] + radices[1:].prod() + 1) if len(radices) > 1 else 1
+
+
+def _new_tile(engine: Engine, block: Block, by_class: bool) -> Tile:
+    arrangement, n_strata = engine.arrangement, 2 if by_class else 2 * engine.n_folds + 2
+    has_missing, n_cells = engine.has_missing[block.tails].any(), int(block.head_radices.prod())
+    # Wide tiles pay only while they fit the cache.
+    room, step = _CACHED_SAMPLES // engine.study.n_samples, 1 if by_class else WIDE
+    tiling = Tiling.of(int(block.tail_radices.prod()), bool(has_missing), step, room)
+    # The spare slots spread a column of counts over the sets of the cache.
+    n_slots, dtype = (
+        tiling.strips * SLOTS + 2,
+        engine.count_dtype if by_class else engine.fold_dtype,
+    )
+    counts = vector_array(((n_cells + _n_uncalled(block.head_radices)) * n_strata, n_slots), dtype)
+    if by_class:
+        totals = counts.reshape(-1, 2, n_slots, LANES)[:n_cells]
+    else:
+        totals = vector_array((n_cells, 2, n_slots), engine.count_dtype)
+    strips = vector_array((tiling.strips, arrangement.n_places + 1), np.uint16)
+    n_digits, n_tails = len(arrangement.lists) - arrangement.common.shape[1], tiling.groups * LANES
+    return Tile(
+        tiling,
+        Members.allocate(arrangement, min(n_tails, len(block.tails)), tiling.n_cells).vectors,
+        strips,
+        vector_array((n_strata, n_slots), dtype),
+        counts,
+        totals,
+        Weights(n_digits, arrangement.common, vector_array((2, N_DIGITS), np.uint16)),
+        vector_array((min(arrangement.n_places // PART, _PARTS), N_MARKS), np.uint32),
+        strips.view(np.uint32),
+    )
+
+
+def _new_heads(arrangement: Arrangement, block: Block, tile: Tile) -> Heads:
+    n_strata, n_cells, is_crossed = len(tile.margins), len(tile.totals), block.heads.shape[1] > 1
+
+    def new_side(factors: Array, radices: Array) -> Side:
+        parts = np.arange(len(factors))
+        firsts, parts = distinct_rows(factors) if is_crossed else (parts, parts)
+        # Survivors and crossed heads come back to the members.
+        n_kept = len(firsts) if is_crossed or n_strata == 2 else 1
+        return Side(
+            np.ascontiguousarray(factors[firsts]),
+            radices,
+            parts.astype(np.int64),
+            Head.allocate(arrangement, (radices.prod(), 1, n_strata), len(firsts)),
+            Members.allocate(arrangement, max(n_kept, 1), radices.prod()),
+        )
+
+    def new_recent(side: Side) -> Recent:
+        """Parts that do not come back need one place."""
+        shape = side.parts.weights.shape[1] * n_strata, tile.counts.shape[1]
+        most = _MAX_RECENT_BYTES // (shape[0] * tile.counts[0].nbytes) + 1
+        comes_back = np.count_nonzero(np.diff(side.of_head)) >= len(side.factors) > 0
+        count = min(len(side.factors), most) if comes_back else 1
+        return Recent(vector_array((count, *shape), tile.counts.dtype), np.zeros(count, np.int64))
+
+    rows = new_side(block.heads[:, :1], block.head_radices[:1])
+    columns = new_side(block.heads[: None if is_crossed else 0, 1:], block.head_radices[1:])
+    return Heads(
+        Head.allocate(arrangement, (1, 0, n_strata)),
+        (rows, columns),
+        (new_recent(rows), new_recent(columns)),
+        Head.allocate(arrangement, (n_cells, _n_uncalled(block.head_radices), n_strata)),
+        Members.allocate(arrangement, 1, n_cells).vectors[0],
+    )
