@@ -127,6 +127,15 @@ class _KernelLibrary(JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
+        # A tuple of arrays is passed as hundreds of arguments, and LLVM may drop the unused ones.
+        for function in self._final_module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = "internal"
+                if (
+                    not any(b"alwaysinline" in own for own in function.attributes)
+                    and len(list(function.blocks)) > 12
+                ):
+                    function.add_function_attribute("noinline")
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)

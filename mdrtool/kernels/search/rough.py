@@ -182,7 +182,11 @@ def _most_gained(
 
 
 @inlined
-def _prefetch_tail(rough: RoughFolds, members: Array) -> None:
+def _prefetch_tail(rough: RoughFolds, tails: Array, entry: int, work: RoughMargins) -> None:
+    place = work.queue[unsigned(entry)] >> 6
+    members = tails[place]
+    for cell in range(3):
+        prefetch(work.tails[place, cell], 0)
     n_words = min(rough.n_folds * rough.worths.shape[1] + HALF, 8 * HALF)
     for word in range(unsigned(0), unsigned(n_words), unsigned(HALF)):
         prefetch(members[1], word)
@@ -207,8 +211,8 @@ def drop_losers(
         lanes = glances.lanes[unsigned(group)]
         list_ones(work.queue, count, lanes[WINS], group * LANES)
         count, left = count + count_ones(lanes[WINS]), left | (lanes[RANKS] != 0) << group
-    for entry in range(unsigned(min(count, _AHEAD))):
-        _prefetch_tail(rough, tails[work.queue[entry] >> 6])
+    for entry in range(min(count, _AHEAD)):
+        _prefetch_tail(rough, tails, entry, work)
     for tail in range(len(tails) if work.weighed[0] != first_tail else 0):
         _weigh_margins(rough, tails[tail], work.tails[tail])
     work.weighed[0], per_unit = first_tail, rough.per_unit / 2**_FRACTION_BITS
@@ -217,7 +221,7 @@ def drop_losers(
     for entry in range(count):
         place = unsigned(work.queue[unsigned(entry)] >> 6)
         if entry + _AHEAD < count:
-            _prefetch_tail(rough, tails[work.queue[unsigned(entry + _AHEAD)] >> 6])
+            _prefetch_tail(rough, tails, entry + _AHEAD, work)
         group, lane = place // unsigned(LANES), place % unsigned(LANES)
         own = glances.earnings[group], signed(lane), rough.per_unit
         gained = floats(_most_gained(rough, (head, tails[place]), own, work.tails[place], work))

@@ -15,12 +15,15 @@ from mdrtool.inference.labels import Labels
 from mdrtool.kernels.search.layout import CASE, CONTROL, Design, FoldMargin
 
 RISK = 1e-6
-# Missing calls make four cases of the centred bound, and the tilted one has so many rates.
-_N_CORNERS, _N_RATES = 4, 28
+_N_CORNERS = 4  # the cases of the centred bound that missing calls make
 # What the cells of a table without any effect usually add to the exponent of either bound.
-_NOISE, _TILTED_NOISE = 2, 11
+_NOISE, _TILTED_NOISE = 2, 3
 # Multiples of the rate that is best for normal sums. Heavy samples make a larger one better.
 _STRETCHES = np.array([1, 1.1, 1.25, 1.5])
+# Those for the tilted bound, as multiples of the least that could rule out an empty table.
+_TILTS = 2 ** np.linspace(0.03, 2, 40)
+# The shares of the samples that a rule's cells may hold.
+_SHARES = 2.0 ** -np.arange(1, 9)[:, None]
 # The tilted bound is the closer one where a class weighs less than this share of the other.
 _UNEQUAL = 0.8
 # A bound whose offset is this many times that of ideal folds rules out too little to be of use.
@@ -46,7 +49,7 @@ class Margins:
             return
         is_unequal = min(self._weights) < _UNEQUAL * max(self._weights)
         self._is_tilted = is_unequal and not labels.is_weighted
-        n_bounds = _N_RATES if self._is_tilted else _N_CORNERS if has_missing else 1
+        n_bounds = _N_CORNERS if has_missing and not self._is_tilted else 1
         self._exponent = math.log(n_combinations * len(trained) * n_bounds / RISK)
 
         # Arrays run over folds, and over the lots of each class and weight.
@@ -63,7 +66,7 @@ class Margins:
         best = ((offsets + _NOISE) / rates).argmin()
         self._centred = self._none._replace(rate=float(rates[best]), offset=float(offsets[best]))
         self.is_useful = bool(offsets[0] < _WIDEST * 2 * self._exponent)
-        self._most_trained = trained.max(axis=0)
+        self._most_trained, self._totals = trained.max(axis=0), design.sizes[-1]
         self._held_shares = [(held / sizes)[:, classes == own] for own in (CONTROL, CASE)]
 
     def _bound_families(self, labels: Labels, design: Design, n_combinations: int) -> None:
@@ -99,23 +102,25 @@ class Margins:
         """The bound that rules out the most, given the lowest of the folds' best scores."""
         if not self.is_useful or bar <= 0:
             return self._none
-        if not self._is_tilted:
-            return self._centred
-        wanted = (self._exponent + _TILTED_NOISE) / bar * self._deviation
-        step = min(max(round(8 * math.log2(wanted / 4)), 0), _N_RATES - 1)
-        return self._tilted(4 * 2 ** (step / 8) / self._deviation)
+        return self._tilted(bar) if self._is_tilted else self._centred
 
-    def _tilted(self, rate: float) -> FoldMargin:
+    def _tilted(self, bar: float) -> FoldMargin:
+        """With the rate that leaves cells without an effect the most deviations short."""
         light = CONTROL if self._weights[CASE] > self._weights[CONTROL] else CASE
-        gain = rate * self._weights[light] / self._none.least_trained[light]
-        loss = rate * self._weights[1 - light] / self._most_trained[1 - light]
+        least, needed = self._none.least_trained, self._exponent + _TILTED_NOISE
+        rates = _TILTS * needed / bar
+        untilted = rates * self._weights[light] / least[light]
+        steps = rates * self._weights[1 - light] / self._most_trained[1 - light]
         seldom, often = self._held_shares[light].min(), self._held_shares[1 - light].max()
-        tilted_gain = gain + math.log(1 - seldom + seldom * math.exp(-gain))
-        tilted_loss = -math.log(max(often + (1 - often) * math.exp(-loss), 1e-300))
-        if tilted_loss <= 0:
+        gains = untilted + np.log(1 - seldom + seldom * np.exp(-untilted))
+        losses = -np.log(np.maximum(often + (1 - often) * np.exp(-steps), 1e-300))
+        if losses.min() <= 0:
             return self._none
-        least = self._none.least_trained
-        return FoldMargin(rate, self._exponent, least, tilted_gain, gain, tilted_loss)
+        n_light, n_heavy = self._totals[[light, 1 - light]]
+        room = rates * bar - needed - _SHARES * (gains * n_light - losses * n_heavy)
+        deviations = room / np.sqrt(_SHARES * (gains**2 * n_light + losses**2 * n_heavy))
+        rate, *rest = np.array([rates, gains, untilted, losses])[:, deviations.min(0).argmax()]
+        return FoldMargin(float(rate), self._exponent, least, *map(float, rest))
 
 
 def _lots(labels: Labels, n_folds: int) -> tuple[Integers, Integers, Integers, Integers]:

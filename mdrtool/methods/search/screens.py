@@ -33,11 +33,19 @@ def in_turn(block: Block) -> Block:
     """Heads follow each other where they share the side that has the more parts."""
     if block.heads.shape[1] < 2:
         return block
-    firsts, rests = (distinct_rows(own)[1] for own in np.split(block.heads, [1], axis=1))
-    turns = np.lexsort((block.spans[:, 1], rests))
-    if firsts.max() >= rests.max():
-        turns = np.lexsort((firsts, block.spans[:, 1]))
+    firsts, rests = (_distinct(own)[1] for own in np.split(block.heads, [1], axis=1))
+    stops = block.spans[:, 1]
+    turns = np.lexsort((firsts, stops) if firsts.max() >= rests.max() else (stops, rests))
     return block._replace(heads=block.heads[turns], spans=block.spans[turns])
+
+
+def _distinct(rows: Array) -> tuple[Array, Array]:
+    """The distinct rows of factors, and which of them each row is. One column needs no sorting."""
+    if rows.shape[1] != 1:
+        firsts, kinds = distinct_rows(rows)
+        return rows[firsts], kinds
+    occurs = np.bincount(rows[:, 0]) > 0
+    return np.flatnonzero(occurs)[:, None], (np.cumsum(occurs) - 1)[rows[:, 0]]
 
 
 def new_screen(
@@ -72,7 +80,12 @@ def new_screen(
 def _arranged(engine: Engine, block: Block) -> tuple[ArrangedCalls, Block]:
     """The calls of a block's factors, and the block with their places among those."""
     calls, arrangement = engine.calls, engine.arrangement
-    factors, places = np.unique(np.append(block.heads, block.tails), return_inverse=True)
+    factors = np.append(block.heads, block.tails)
+    # Single factors stay in their turn, so that the screen reads straight through them.
+    places = np.arange(len(factors))
+    if max(block.heads.shape[1], block.tails.shape[1]) > 1:
+        distinct, places = _distinct(factors[:, None])
+        factors = distinct[:, 0]
     n_rows = calls.first_row[factors + 1] - calls.first_row[factors]
     first_row = np.append(0, np.cumsum(n_rows))
     rows = np.repeat(calls.first_row[factors] - first_row[:-1], n_rows) + np.arange(first_row[-1])
@@ -128,15 +141,14 @@ def _new_heads(arrangement: Arrangement, block: Block, tile: Tile) -> Heads:
     n_strata, n_cells, is_crossed = len(tile.margins), len(tile.totals), block.heads.shape[1] > 1
 
     def new_side(factors: Array, radices: Array) -> Side:
-        parts = np.arange(len(factors))
-        firsts, parts = distinct_rows(factors) if is_crossed else (parts, parts)
+        factors, parts = _distinct(factors) if is_crossed else (factors, np.arange(len(factors)))
         # Survivors and crossed heads come back to the members.
-        n_kept = len(firsts) if is_crossed or n_strata == 2 else 1
+        n_kept = len(factors) if is_crossed or n_strata == 2 else 1
         return Side(
-            np.ascontiguousarray(factors[firsts]),
+            np.ascontiguousarray(factors),
             radices,
             parts.astype(np.int64),
-            Head.allocate(arrangement, (radices.prod(), 1, n_strata), len(firsts)),
+            Head.allocate(arrangement, (radices.prod(), 1, n_strata), len(factors)),
             Members.allocate(arrangement, max(n_kept, 1), radices.prod()),
         )
 
