@@ -53,13 +53,14 @@ def weigh_ones(call: Call) -> Any:
     """weigh_ones(words, weights): each 32-bit word's set bits, a half at its own signed weight."""
     builder, (words, weights) = call.builder, call.values
     halves = builder.bitcast(words, weights.type)
-    operands = llvm_function(call, f"ctpop.v{LANES}i16", [halves]), weights
+    length = weights.type.count
+    operands = llvm_function(call, f"ctpop.v{length}i16", [halves]), weights
     for feature, name, width in _PAIRED_PRODUCTS:
         if _has_feature(call, feature):
             pairs, sums = _in_pieces(call, operands, width), ir.VectorType(_INT, width // 2)
             return join(call, [llvm_function(call, name, pair, sums) for pair in pairs])
-    products = builder.mul(*(builder.sext(own, ir.VectorType(_INT, LANES)) for own in operands))
-    return builder.add(*(shuffle(call, products, products, range(n, LANES, 2)) for n in (0, 1)))
+    products = builder.mul(*(builder.sext(own, ir.VectorType(_INT, length)) for own in operands))
+    return builder.add(*(shuffle(call, products, products, range(n, length, 2)) for n in (0, 1)))
 
 
 @primitive(lambda vector: vector)

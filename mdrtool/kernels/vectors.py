@@ -191,6 +191,12 @@ def repeat(call: Call) -> Any:
     return _lanes(call, 0, call.result)
 
 
+@primitive(lambda _first, _second, model: VectorType(model.dtype))
+def in_halves(call: Call) -> Any:
+    """in_halves(scalar, scalar, model): as `repeat`, with one in each half of the lanes."""
+    return join(call, [_lanes(call, own, VectorType(call.result.dtype, HALF)) for own in (0, 1)])
+
+
 @primitive(lambda vector, model: VectorType(model.dtype, vector.length))
 def integers(call: Call) -> Any:
     """integers(vector, model): in the dtype of an array or vector. Floats are rounded down."""

@@ -2,6 +2,9 @@
 
 A held-out sample counts what it earns, as one signed number for both classes, and the first row
 and column of the table are derived from its margins. docs/algorithm.md bounds what that gets wrong.
+
+Two tables are taken at a time, so that one has work while the other waits. Each has half a vector,
+with a fold in each of its first lanes.
 """
 
 from __future__ import annotations
@@ -23,20 +26,22 @@ from mdrtool.kernels.vectors import (
     LANES,
     Array,
     Vector,
-    any_lane,
+    concatenate,
     floats,
+    in_halves,
     load,
     load_half,
     maximum,
     repeat,
     store,
+    to_bits,
     vector_array,
 )
 
 # Rows of `folds`: the held-out worth of either class, and what the means and the folds' sizes hide.
 _LIGHT, _HEAVY, _DOUBT = range(3)
 _FRACTION_BITS = 30
-_AHEAD = 3  # tables, whose tails are fetched meanwhile
+_AHEAD = 4  # tables, whose tails are fetched meanwhile
 
 
 class RoughFolds(NamedTuple):
@@ -72,8 +77,9 @@ class RoughFolds(NamedTuple):
             shares[light] - shares[heavy], 0
         )
         totals, folds = vector_array((1,), np.int32), vector_array((3,), np.float32)
-        totals[0, :n_folds] = by_fold(rough)
-        folds[:, :n_folds] = shares[light], shares[heavy], doubt * 1.001
+        totals.reshape(2, HALF)[:, :n_folds] = by_fold(rough)
+        rows = np.array([shares[light], shares[heavy], doubt * 1.001])
+        folds.reshape(3, 2, HALF)[..., :n_folds] = rows[:, None]
         evening = sizes[-1, light] * scale.factors[0] / (sizes[-1, heavy] * scale.factors[1])
         fixed = round(per_unit * 2**_FRACTION_BITS)
         return cls(n_folds, worths, totals, folds, fixed, 1 / (evening * scale.largest))
@@ -123,55 +129,77 @@ def _weigh_margins(rough: RoughFolds, members: Array, out: Array) -> None:
             if cell == 1:
                 uncalled += weigh_ones(_words(members, missing, start), load(rough.worths, 1, row))
         if cell == 1:
-            store(out, 0, uncalled)
-        store(out, cell, first)
-        store(out, cell + 1, second)
+            store(out, 0, _twice(uncalled))
+        store(out, cell, _twice(first))
+        store(out, cell + 1, _twice(second))
+
+
+@inlined
+def _twice(half: Vector) -> Vector:
+    return concatenate(half, half)
 
 
 @inlined
 def _weigh_square(
-    rough: RoughFolds, members: tuple[Array, Array], top: int, left: int
+    rough: RoughFolds, head: Array, tails: tuple[Array, Array], top: int, left: int
 ) -> tuple[Vector, Vector, Vector, Vector]:
-    """What two cells of the head share with two of the tail, row by row."""
-    head, tail = members
-    first = second = third = fourth = repeat(0, _half(rough.totals, 0))
+    """What two cells of the head share with two of each tail, row by row."""
+    a = b = c = d = repeat(0, rough.totals)
     for row in range(unsigned(rough.worths.shape[1])):
-        start, worths = row * unsigned(rough.n_folds), load(rough.worths, 0, row)
-        upper, lower = _words(head, top, start), _words(head, top + 1, start)
-        first += weigh_ones(upper & _words(tail, left, start), worths)
-        second += weigh_ones(upper & _words(tail, left + 1, start), worths)
-        third += weigh_ones(lower & _words(tail, left, start), worths)
-        fourth += weigh_ones(lower & _words(tail, left + 1, start), worths)
-    return first, second, third, fourth
+        start, worths = row * unsigned(rough.n_folds), _twice(load(rough.worths, 0, row))
+        upper, lower = _twice(_words(head, top, start)), _twice(_words(head, top + 1, start))
+        first = concatenate(_words(tails[0], left, start), _words(tails[1], left, start))
+        second = concatenate(_words(tails[0], left + 1, start), _words(tails[1], left + 1, start))
+        a, b = a + weigh_ones(upper & first, worths), b + weigh_ones(upper & second, worths)
+        c, d = c + weigh_ones(lower & first, worths), d + weigh_ones(lower & second, worths)
+    return a, b, c, d
+
+
+class _Seen(NamedTuple):
+    """What the glance has found of two tables."""
+
+    earnings: Array
+    starts: tuple[int, int]  # of each in that memory
+    per_unit: int
 
 
 @inlined
-def _gain(seen: tuple[Array, int, int], row: int, column: int, held_out: Vector) -> Vector:
-    earnings, lane, per_unit = seen
-    whole = earnings[unsigned(row), unsigned(column), unsigned(lane)] * per_unit >> _FRACTION_BITS
-    return maximum(repeat(whole, held_out) - held_out, 0)
+def _gain(seen: _Seen, row: int, column: int, held_out: Vector) -> Vector:
+    earnings, starts, per_unit = seen
+    cell = (row * earnings.shape[2] + column) * LANES
+    first = earnings.flat[unsigned(starts[0] + cell)] * per_unit >> _FRACTION_BITS
+    second = earnings.flat[unsigned(starts[1] + cell)] * per_unit >> _FRACTION_BITS
+    return maximum(in_halves(first, second, held_out) - held_out, 0)
+
+
+@inlined
+def _margin(margins: tuple[Array, Array], cell: int) -> Vector:
+    return concatenate(_half(margins[0], cell), _half(margins[1], cell))
 
 
 @inlined
 def _most_gained(
     rough: RoughFolds,
     members: tuple[Array, Array],
-    seen: tuple[Array, int, int],
-    columns: Array,
+    places: tuple[int, int],
+    seen: _Seen,
     work: RoughMargins,
 ) -> Vector:
-    total, corner = _half(work.head, 0) + _half(columns, 0), _half(rough.totals, 0)
-    for left in range(1, len(columns), 2):
+    head, all_tails = members
+    tails = all_tails[unsigned(places[0])], all_tails[unsigned(places[1])]
+    columns = work.tails[unsigned(places[0])], work.tails[unsigned(places[1])]
+    total, corner = load(work.head, 0) + _margin(columns, 0), load(rough.totals, 0)
+    for left in range(1, work.tails.shape[1], 2):
         rests = work.head if left == 1 else work.rests
-        first, second = _half(columns, left), _half(columns, left + 1)
+        first, second = _margin(columns, left), _margin(columns, left + 1)
         corner -= first + second
         for top in range(1, len(rests), 2):
-            a, b, c, d = _weigh_square(rough, members, top, left)
+            a, b, c, d = _weigh_square(rough, head, tails, top, left)
             first, second = first - a - c, second - b - d
-            upper, lower = _half(rests, top) - a - b, _half(rests, top + 1) - c - d
+            upper, lower = load(rests, top) - a - b, load(rests, top + 1) - c - d
             total += _gain(seen, top, left, a) + _gain(seen, top, left + 1, b)
             total += _gain(seen, top + 1, left, c) + _gain(seen, top + 1, left + 1, d)
-            if left + 2 < len(columns):
+            if left + 2 < work.tails.shape[1]:
                 store(work.rests, top, upper)
                 store(work.rests, top + 1, lower)
             else:
@@ -182,8 +210,48 @@ def _most_gained(
 
 
 @inlined
+def _start(array: Array, place: int) -> int:
+    """Of a table, in vectors whose first axis is the group."""
+    return (place >> 5) * array[0].size + (place & LANES - 1)
+
+
+@inlined
+def _of_both(glances: Glances, places: tuple[int, int], row: int) -> Vector:
+    first = glances.called.flat[unsigned(_start(glances.called, places[0]) + row * LANES)]
+    second = glances.called.flat[unsigned(_start(glances.called, places[1]) + row * LANES)]
+    return in_halves(first, second, repeat(0, glances.fits))
+
+
+@inlined
+def _may_win(
+    rough: RoughFolds,
+    members: tuple[Array, Array],
+    places: tuple[int, int],
+    glances: Glances,
+    work: RoughMargins,
+) -> int:
+    """A bit for each fold of either table. `members` are the head's and those of all tails."""
+    starts = _start(glances.earnings, places[0]), _start(glances.earnings, places[1])
+    seen, per_unit = (
+        _Seen(glances.earnings, starts, rough.per_unit),
+        rough.per_unit * 2.0**-_FRACTION_BITS,
+    )
+    gained = floats(_most_gained(rough, members, places, seen, work))
+    unevenness = _of_both(glances, places, 1) * rough.per_evening - 1
+    doubt = load(rough.folds, _HEAVY) * maximum(unevenness, unevenness * -1)
+    doubt += load(rough.folds, _DOUBT) + glances.slack * (2 * per_unit + 1)
+    trained = maximum(_of_both(glances, places, 0) * per_unit - load(rough.folds, _LIGHT), 0)
+    return to_bits(gained >= _twice(_half(work.bars, 0)) * trained - doubt)
+
+
+@inlined
+def _queued(work: RoughMargins, entry: int) -> int:
+    return signed(work.queue[unsigned(entry)] >> 6)
+
+
+@inlined
 def _prefetch_tail(rough: RoughFolds, tails: Array, entry: int, work: RoughMargins) -> None:
-    place = work.queue[unsigned(entry)] >> 6
+    place = unsigned(_queued(work, entry))
     members = tails[place]
     for cell in range(3):
         prefetch(work.tails[place, cell], 0)
@@ -211,24 +279,21 @@ def drop_losers(
         lanes = glances.lanes[unsigned(group)]
         list_ones(work.queue, count, lanes[WINS], group * LANES)
         count, left = count + count_ones(lanes[WINS]), left | (lanes[RANKS] != 0) << group
+        lanes[WINS] = 0
     for entry in range(min(count, _AHEAD)):
         _prefetch_tail(rough, tails, entry, work)
     for tail in range(len(tails) if work.weighed[0] != first_tail else 0):
         _weigh_margins(rough, tails[tail], work.tails[tail])
-    work.weighed[0], per_unit = first_tail, rough.per_unit / 2**_FRACTION_BITS
+    work.weighed[0] = first_tail
     _weigh_margins(rough, head, work.head)
-    doubt = _half(rough.folds, _DOUBT) + glances.slack * (2 * per_unit + 1)
-    for entry in range(count):
-        place = unsigned(work.queue[unsigned(entry)] >> 6)
-        if entry + _AHEAD < count:
-            _prefetch_tail(rough, tails, entry + _AHEAD, work)
-        group, lane = place // unsigned(LANES), place % unsigned(LANES)
-        own = glances.earnings[group], signed(lane), rough.per_unit
-        gained = floats(_most_gained(rough, (head, tails[place]), own, work.tails[place], work))
-        units, evening = glances.called[group, 0, lane], glances.called[group, 1, lane]
-        gained += _half(rough.folds, _HEAVY) * abs(evening * rough.per_evening - 1) + doubt
-        trained = maximum(repeat(units * per_unit, doubt) - _half(rough.folds, _LIGHT), 0)
-        may_win = any_lane(gained >= _half(work.bars, 0) * trained)
-        glances.lanes[group, WINS] ^= signed(not may_win) << signed(lane)
-        left |= signed(may_win) << signed(group)
+    for entry in range(0, count, 2):
+        for later in range(entry + _AHEAD, min(entry + _AHEAD + 2, count)):
+            _prefetch_tail(rough, tails, later, work)
+        places = _queued(work, entry), _queued(work, min(entry + 1, count - 1))
+        folds = _may_win(rough, (head, tails), places, glances, work)
+        for half in range(2 if folds else 0):
+            if folds >> half * HALF & (1 << HALF) - 1:
+                group, lane = divmod(places[half], LANES)
+                glances.lanes[group, WINS] |= 1 << lane
+                left |= 1 << group
     return left
