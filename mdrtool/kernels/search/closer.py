@@ -23,7 +23,6 @@ from mdrtool.kernels.vectors import (
     Array,
     Vector,
     floats,
-    from_bits,
     load,
     maximum,
     minimum,
@@ -35,6 +34,7 @@ from mdrtool.kernels.vectors import (
 )
 
 MOST_CYCLES = 8
+LARGE_ORDER = 4  # whose tables depart from a part by more than any interaction needs
 # A fit has settled once a cycle leaves this much of its deviance.
 _SETTLED = 0.98
 # Keeps a line of one class from odds of zero or infinity.
@@ -48,13 +48,12 @@ class WholeTables(NamedTuple):
     cells: Array  # vectors of floats [cell, class]: scaled for the tests
     odds: Array  # vectors of floats [cell]: of a model without the highest interaction
     needed: Array  # a vector of floats: what the test of interaction needs
-    occupied: Array  # [cell]: a bit for each lane
 
     @classmethod
     def allocate(cls, radices: Array) -> WholeTables:
         n_cells = int(radices.prod())
         vectors = (vector_array(shape, np.float32) for shape in ((n_cells, 2), (n_cells,), (1,)))
-        return cls(radices, *vectors, np.zeros(n_cells, np.int64))
+        return cls(radices, *vectors)
 
 
 @inlined
@@ -101,59 +100,23 @@ def _pooled(work: WholeTables, line: range) -> tuple[Vector, Vector]:
 
 
 @inlined
-def _beyond_a_part(bars: Bars, work: WholeTables) -> Vector:
-    """Pool the cells over one factor. Fills `odds` and `occupied`, and gives what `_misfit` would.
+def _start(bars: Bars, work: WholeTables) -> None:
+    """Fill `odds` by pooling over one factor, and `needed` as far as the empty cells tell.
 
     A pair keeps its head, where any effects are. A larger table loses least with a rare factor.
     """
-    radix = work.radices[0 if len(work.radices) > 2 else -1]
-    stride, total = len(work.cells) // radix if len(work.radices) > 2 else 1, repeat(0, work.odds)
+    radix, spare = work.radices[0 if len(work.radices) > 2 else -1], repeat(0, work.odds)
+    stride = len(work.cells) // radix if len(work.radices) > 2 else 1
     for start in range(0, len(work.cells), radix * stride):
         for first in range(start, start + stride):
             line = range(unsigned(first), unsigned(first + radix * stride), unsigned(stride))
             controls, cases = _pooled(work, line)
             odds = minimum((cases + _PRIOR) * rough_inverse(controls + _PRIOR), _MOST_ODDS)
-            odds = maximum(odds, 1 / _MOST_ODDS)
-            share = rough_inverse(odds + 1)
             for cell in line:
-                controls, cases = _cell(work, cell)
-                total += _departure(bars, controls, cases, (share, share * odds))
-                store(work.odds, cell, odds)
-                work.occupied[cell] = to_bits(controls + cases > 0)
-    return total * 1.002
-
-
-@inlined
-def _whole_cubes(work: WholeTables) -> Vector:
-    """The contrasts of each value with the first that touch no empty cell. Spoils `occupied`."""
-    occupied, stride, count = work.occupied, len(work.cells), repeat(0, work.odds)
-    for radix in work.radices:
-        stride //= radix
-        for start in range(0, len(occupied), radix * stride):
-            for first in range(unsigned(start), unsigned(start + stride)):
-                for value in range(unsigned(1), unsigned(radix)):
-                    occupied[first + value * unsigned(stride)] &= occupied[first]
-                occupied[first] = 0
-    for cell in range(unsigned(len(occupied))):
-        if occupied[cell]:
-            count = where(from_bits(occupied[cell]), count + 1, count)
-    return count
-
-
-@inlined
-def _set_needed(bars: Bars, freedom: Vector, work: WholeTables) -> Vector:
-    store(work.needed, 0, minimum(maximum(freedom, 1), len(bars.interactions) - 1))
-    for lane in range(LANES):
-        work.needed[0, lane] = bars.interactions[unsigned(work.needed[0, lane])]
-    return load(work.needed, 0)
-
-
-@helper
-def may_exceed_a_part(design: Design, bars: Bars, work: WholeTables) -> int:
-    """The lanes that a first model leaves. Larger tables than pairs need more to pass."""
-    most = most_likely(design, design.scales, _beyond_a_part(bars, work), len(work.cells))
-    freedom = _whole_cubes(work) if len(work.radices) > 2 else repeat(1, most)
-    return to_bits(most >= _set_needed(bars, freedom, work))
+                store(work.odds, cell, maximum(odds, 1 / _MOST_ODDS))
+                spare += _is_used(work, cell)
+    spare = maximum(spare + (bars.most_freedom - 1 - len(work.cells)), 0)
+    store(work.needed, 0, spare * bars.interaction_per_freedom + bars.interaction)
 
 
 @inlined
@@ -233,14 +196,22 @@ def _reaching(design: Design, misfit: Vector, work: WholeTables) -> int:
 
 
 @helper
+def may_exceed_a_part(design: Design, bars: Bars, work: WholeTables) -> int:
+    """The lanes that a first model leaves."""
+    _start(bars, work)
+    if len(work.radices) >= LARGE_ORDER:
+        return -1
+    return _reaching(design, _misfit(bars, work), work)
+
+
+@helper
 def may_interact(design: Design, bars: Bars, lanes: int, work: WholeTables) -> int:
     """No model without the interaction fits better than the best, so any bounds the test."""
     lanes &= may_exceed_a_part(design, bars, work)
     if not lanes:
         return 0
-    by_cubes, radices = load(work.needed, 0), work.radices
-    store(work.needed, 0, maximum(_set_needed(bars, _least_freedom(work), work), by_cubes))
-    improving, last, order = lanes, repeat(np.inf, by_cubes), len(radices)
+    improving, last, radices = lanes, repeat(np.inf, work.odds), work.radices
+    order = len(radices)
     for cycle in range(min(MOST_CYCLES, 28 // order)):
         stride = len(work.cells)
         for position in range(order if lanes & improving else 0):
@@ -256,7 +227,10 @@ def may_interact(design: Design, bars: Bars, lanes: int, work: WholeTables) -> i
                     return 0
                 if position == order - 1:
                     improving, last = to_bits(total < last * _SETTLED), total
-    return lanes if bars.one_sided_gain else lanes & _reaching(design, _close_misfit(work), work)
+    store(work.needed, 0, minimum(_least_freedom(work), len(bars.interactions) - 1))
+    for lane in range(LANES):
+        work.needed[0, lane] = bars.interactions[int(work.needed[0, lane])]
+    return lanes & _reaching(design, last if bars.one_sided_gain else _close_misfit(work), work)
 
 
 @helper

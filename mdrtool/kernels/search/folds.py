@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mdrtool.kernels.compiling import helper, inlined, unsigned
+from mdrtool.kernels.instructions import prefetch
 from mdrtool.kernels.search.bounds import (
     Scoring,
     count_scales,
@@ -36,7 +37,7 @@ from mdrtool.kernels.search.likelihood import (
     most_likely,
     rough_likelihood,
 )
-from mdrtool.kernels.search.tiles import Tile, all_called, has_missing, slot_of
+from mdrtool.kernels.search.tiles import Tile, Tiling, all_called, has_missing, slot_of
 from mdrtool.kernels.search.validation import FoldWork, cross_validation, weigh_folds, without_fold
 from mdrtool.kernels.search.whole_sample import RANKS, WINS, Glances
 from mdrtool.kernels.vectors import (
@@ -72,7 +73,7 @@ class FoldTables(NamedTuple):
             vector_array((WIDE, *design.sizes.shape), np.float32),
             Scoring.allocate(len(design.sizes), WIDE, dtype),
             FoldWork.allocate(design, radices, dtype),
-            IndependentWork.allocate(radices, dtype),
+            IndependentWork.allocate(design, radices),
             np.zeros(1, np.bool_),
         )
 
@@ -178,28 +179,42 @@ def _read_cell(tables: tuple[Tile, Head, int], cell: int, out: Array) -> bool:
 
 
 @inlined
+def _read_planes(
+    tiling: Tiling, source: tuple[Array, Array], at: tuple[int, int, int], out: Array
+) -> None:
+    """`source` holds counts and the sizes of their sets; `at` a first key, its step and a group."""
+    (counts, sizes), (first, step, group), n_cells = source, at, unsigned(tiling.n_cells)
+    slot, key, cell = unsigned(slot_of(tiling, group, 0)), unsigned(first), unsigned(0)
+    while cell < len(out):
+        model = load_wide(out, 0, 0, 0)
+        controls, cases = (
+            repeat(sizes.flat[key], model),
+            repeat(sizes.flat[key + unsigned(1)], model),
+        )
+        for plane in range(unsigned(tiling.n_planes)):
+            own = slot + plane * unsigned(WIDE)
+            some_controls = integers(load_wide(counts, key, own), out)
+            some_cases = integers(load_wide(counts, key + unsigned(1), own), out)
+            controls, cases = controls - some_controls, cases - some_cases
+            if plane + unsigned(1) < n_cells:
+                store(out, cell + plane + unsigned(1), CONTROL, 0, some_controls)
+                store(out, cell + plane + unsigned(1), CASE, 0, some_cases)
+            for line in range(2):
+                prefetch(counts[key + unsigned(2), own], 64 * line)
+                prefetch(counts[key + unsigned(3), own], 64 * line)
+        store(out, cell, CONTROL, 0, controls)
+        store(out, cell, CASE, 0, cases)
+        key, cell = key + unsigned(step), cell + n_cells
+
+
+@inlined
 def _read_fold(tables: tuple[Tile, Head, int], fold: int, out: Array) -> None:
     tile, head, group = tables
-    n_cells, n_planes, n_strata = tile.tiling.n_cells, tile.tiling.n_planes, len(tile.margins)
-    is_whole = 2 * fold == n_strata - 2
-    for cell in range(len(tile.totals)):
-        for outcome in range(2):
-            key = cell * n_strata + 2 * fold + outcome
-            size = head.totals[cell, outcome] if is_whole else head.weights.flat[unsigned(key)]
-            others = repeat(size, load_wide(out, 0, 0, 0))
-            for plane in range(n_planes):
-                if is_whole:
-                    counts = load_wide(
-                        tile.totals, cell, outcome, slot_of(tile.tiling, group, plane)
-                    )
-                else:
-                    counts = integers(
-                        load_wide(tile.counts, key, slot_of(tile.tiling, group, plane)), out
-                    )
-                others -= counts
-                if plane + 1 < n_cells:
-                    store(out, cell * n_cells + plane + 1, outcome, 0, counts)
-            store(out, cell * n_cells, outcome, 0, others)
+    n_strata = len(tile.margins)
+    if 2 * fold == n_strata - 2:
+        _read_planes(tile.tiling, (tile.totals[0], head.totals), (0, 2, group), out)
+    else:
+        _read_planes(tile.tiling, (tile.counts, head.weights), (2 * fold, n_strata, group), out)
 
 
 _validate_independent = independent_validation(_read_fold)

@@ -15,8 +15,8 @@ from mdrtool.kernels.search.heads import Head, Side, cross, list_side, part_of
 from mdrtool.kernels.search.lanes import assess_lane, take_bit
 from mdrtool.kernels.search.layout import Bars, Block, Design, FoldMargin
 from mdrtool.kernels.search.members import cross_members
-from mdrtool.kernels.search.rough import drop_losers
-from mdrtool.kernels.search.survivors import fill_table, may_matter, set_bars
+from mdrtool.kernels.search.rough import RoughFolds, RoughMargins, drop_losers, set_bars
+from mdrtool.kernels.search.survivors import fill_table, may_matter
 from mdrtool.kernels.search.suspects import Suspects, examine, suspect
 from mdrtool.kernels.search.tiles import (
     Tile,
@@ -61,6 +61,8 @@ class Screen(NamedTuple):
     tile: Tile
     glances: Glances
     suspects: Suspects
+    rough: RoughFolds  # of no folds, if that look is left out
+    margins: RoughMargins
     folds: Any  # a `Survivor`, or `FoldTables` if the tile is counted by fold
     exact: Tallies
     nominees: Array  # [nominee]: its head and its tail
@@ -87,44 +89,58 @@ def _nominate(screen: Screen, bars: Bars, step: Step, place: int, found: int) ->
         bars.folds[fold] = max(bars.folds[fold], figures[PER_FOLD + fold])
     if is_wanted:
         assess_parts(screen.design, screen.radices, screen.exact, figures)
+        set_bars(bars.folds, screen.margins)
         screen.nominees[found, 0], screen.nominees[found, 1] = step.number, step.first_tail + place
     return found + is_wanted
 
 
 @inlined
-def _settle_singly(screen: Screen, bars: Bars, step: Step, found: int) -> int:
-    design, tile, work, lanes = screen.design, screen.tile, screen.folds, screen.glances.lanes
+def _drop_losers(screen: Screen, step: Step) -> tuple[int, Array]:
+    """Gives the groups that are left, and the head's members."""
     rows, columns = screen.heads.sides
-    of_head = rows.members.vectors[rows.of_head[unsigned(step.number)]]
+    members = rows.members.vectors[rows.of_head[unsigned(step.number)]]
     if len(columns.factors):
         others = columns.members.vectors[columns.of_head[unsigned(step.number)]]
         shape = rows.parts.totals.shape[1], columns.parts.totals.shape[1]
-        cross_members(of_head, others, shape, screen.heads.members)
-        of_head = screen.heads.members
-    tails = tile.members, step.first_tail
-    groups = drop_losers(work.rough, of_head, tails, (screen.glances, step.groups), work.margins)
+        cross_members(members, others, shape, screen.heads.members)
+        members = screen.heads.members
+    tails, seen = (screen.tile.members, step.first_tail), (screen.glances, step.groups)
+    return drop_losers(screen.rough, members, tails, seen, screen.margins), members
+
+
+@inlined
+def _settle_singly(screen: Screen, bars: Bars, step: Step, found: int) -> int:
+    design, tile, work, lanes = screen.design, screen.tile, screen.folds, screen.glances.lanes
+    groups, of_head = _drop_losers(screen, step)
     while groups:
         group, groups = take_bit(groups)
         left = lanes[group, WINS] | lanes[group, RANKS]
         while left:
             lane, left = take_bit(left)
             members = of_head, tile.members[unsigned(group * LANES + lane)]
-            if may_matter(design, bars.score, members, ((tile, step.head, group), lane), work):
+            if may_matter(
+                design,
+                (screen.margins.bars, bars.score),
+                members,
+                ((tile, step.head, group), lane),
+                work,
+            ):
                 fill_table(members, (len(tile.totals), tile.tiling.n_cells), work, screen.exact)
                 assess(design, screen.radices, screen.exact, screen.figures[found])
                 found = _nominate(screen, bars, step, group * LANES + lane, found)
-                set_bars(design, bars.folds, work)
     return found
 
 
 @inlined
 def _settle_together(screen: Screen, bars: Bars, step: Step, found: int) -> int:
     design, tile, work, lanes = screen.design, screen.tile, screen.folds, screen.glances.lanes
-    for first in range(0, tile.tiling.groups, WIDE):
-        groups = step.groups >> first & (1 << WIDE) - 1
-        if groups:
-            keep_contenders(design, (tile, step.head, first), bars, (screen.glances, groups), work)
     groups = step.groups
+    if screen.rough.n_folds:
+        groups, _ = _drop_losers(screen, step)
+    for first in range(0, tile.tiling.groups, WIDE):
+        own = groups >> first & (1 << WIDE) - 1
+        if own:
+            keep_contenders(design, (tile, step.head, first), bars, (screen.glances, own), work)
     while groups:
         group, groups = take_bit(groups)
         left = lanes[group, WINS] | lanes[group, RANKS]
@@ -222,6 +238,7 @@ def _screening(settle: Callable[[Screen, Bars, Step, int], int]) -> Callable[...
             list_side(calls, screen.arrangement, heads.sides[side], heads.everyone)
         step, stop = start, -(-len(block.tails) // width) * n_heads
         found = suspects.n_found[0] = 0
+        set_bars(bars.folds, screen.margins)
         while step < stop and max(found, suspects.n_found[0]) + width <= len(screen.nominees):
             run, number = divmod(step, n_heads)
             if number == 0:
@@ -246,7 +263,6 @@ def screen_by_class(screen: Screen, bars: Bars, margin: FoldMargin, start: int) 
     Work stops before either could overflow, so that the caller can raise the bars.
     Returns the number of nominees and the step to go on from, or -1.
     """
-    set_bars(screen.design, bars.folds, screen.folds)
     return _screen_singly(screen, bars, margin, start)
 
 

@@ -52,6 +52,7 @@ class RoughFolds(NamedTuple):
     totals: Array  # a vector: the held-out worth of all samples
     folds: Array  # vectors of floats [row named above]
     per_unit: int  # the worth of a unit of the glance's fixed point, itself in fixed point
+    per_error: float  # one over the weight of the heavier class's errors
     per_evening: float  # one over its `evening` for complete calls
 
     @classmethod
@@ -82,7 +83,20 @@ class RoughFolds(NamedTuple):
         folds.reshape(3, 2, HALF)[..., :n_folds] = rows[:, None]
         evening = sizes[-1, light] * scale.factors[0] / (sizes[-1, heavy] * scale.factors[1])
         fixed = round(per_unit * 2**_FRACTION_BITS)
-        return cls(n_folds, worths, totals, folds, fixed, 1 / (evening * scale.largest))
+        return cls(
+            n_folds,
+            worths,
+            totals,
+            folds,
+            fixed,
+            1 / design.weights[heavy],
+            1 / (evening * scale.largest),
+        )
+
+    @classmethod
+    def none(cls) -> RoughFolds:
+        worths, totals = vector_array((2, 0), np.int16), vector_array((0,), np.int32)
+        return cls(0, worths, totals, vector_array((0,), np.float32), 0, 0.0, 0.0)
 
 
 class RoughMargins(NamedTuple):
@@ -93,7 +107,7 @@ class RoughMargins(NamedTuple):
     rests: Array  # the same, less what the tail's cells so far hold
     weighed: Array  # [1]: the first tail of the tile that `tails` is for
     queue: Array  # the tails that may win a fold, as `list_ones` gives them
-    bars: Array  # a vector of floats: each fold's, over the weight of the heavier class's errors
+    bars: Array  # a vector of floats: each fold's best training score, in either half
 
     @classmethod
     def allocate(cls, tile: Tile) -> RoughMargins:
@@ -105,6 +119,13 @@ class RoughMargins(NamedTuple):
             np.zeros(n_tails + LANES, np.uint32),
             vector_array((1,), np.float32),
         )
+
+
+@inlined
+def set_bars(bars: Array, work: RoughMargins) -> None:
+    store(work.bars, 0, repeat(np.inf, work.bars))
+    for fold in range(min(len(bars), HALF)):
+        work.bars[0, fold] = work.bars[0, HALF + fold] = bars[fold]
 
 
 @inlined
@@ -241,7 +262,7 @@ def _may_win(
     doubt = load(rough.folds, _HEAVY) * maximum(unevenness, unevenness * -1)
     doubt += load(rough.folds, _DOUBT) + glances.slack * (2 * per_unit + 1)
     trained = maximum(_of_both(glances, places, 0) * per_unit - load(rough.folds, _LIGHT), 0)
-    return to_bits(gained >= _twice(_half(work.bars, 0)) * trained - doubt)
+    return to_bits(gained >= maximum(load(work.bars, 0), 0) * rough.per_error * trained - doubt)
 
 
 @inlined

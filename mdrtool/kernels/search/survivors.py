@@ -11,7 +11,6 @@ from mdrtool.kernels.search.bounds import EPSILON, earnings_needed, inflation
 from mdrtool.kernels.search.exact import Tallies
 from mdrtool.kernels.search.heads import Head
 from mdrtool.kernels.search.layout import CASE, CONTROL, Design
-from mdrtool.kernels.search.rough import RoughFolds, RoughMargins
 from mdrtool.kernels.search.terms import Terms, count_folds
 from mdrtool.kernels.search.tiles import Tile, has_missing, slot_of
 from mdrtool.kernels.search.validation import with_earnings
@@ -30,31 +29,27 @@ from mdrtool.kernels.vectors import (
 )
 
 MAX_FOLDS = HALF - 1
-# Rows of `folds`: one over a fold's size, `Design.odds`, the bars, and room to sum the lanes.
-_SHARES, _ODDS, _BARS, _SPARE = range(4)
+# Rows of `folds`: one over a fold's size, `Design.odds`, and room to sum the lanes.
+_SHARES, _ODDS, _SPARE = range(3)
 
 
 class Survivor(NamedTuple):
     """Working memory for one table."""
 
     terms: Terms
-    rough: RoughFolds
-    margins: RoughMargins
     held_out: Array  # vectors of floats [cell, class]: a fold in each of the first lanes
     totals: Array  # floats [cell, class]; the cells of both are those of the `Members`
     folds: Array  # vectors of floats [row named above, class or none]
 
     @classmethod
-    def allocate(
-        cls, design: Design, weights: tuple[Terms, RoughFolds], head: Array, tile: Tile
-    ) -> Survivor:
+    def allocate(cls, design: Design, terms: Terms, head: Array, tile: Tile) -> Survivor:
         """For a head with such members."""
-        folds, n_folds = vector_array((4, 2), np.float32), len(design.sizes) - 1
+        folds, n_folds = vector_array((3, 2), np.float32), len(design.sizes) - 1
         folds[_SHARES, :, :n_folds] = 1 / design.sizes[:-1].T
         folds[_ODDS, :, :n_folds] = design.odds[:-1].T
         cells = (len(head) - 1) * (tile.members.shape[1] - 1), 2
         counts = vector_array(cells, np.float32), np.zeros(cells, np.float32)
-        return cls(*weights, RoughMargins.allocate(tile), *counts, folds)
+        return cls(terms, *counts, folds)
 
 
 @inlined
@@ -144,13 +139,14 @@ def _validated(
 @inlined
 def may_matter(
     design: Design,
-    score: float,
+    needs: tuple[Array, float],
     members: tuple[Array, Array],
     table: tuple[tuple[Tile, Head, int], int],
     work: Survivor,
 ) -> bool:
-    """Whether the table in a lane may win a fold, or reach the score of the top rows."""
-    called, bars = _read_totals(table[0], table[1], work), _both(work.folds, _BARS)[0]
+    """Whether the table in a lane may reach what `set_bars` has set, or a score."""
+    (folds, score), called = needs, _read_totals(table[0], table[1], work)
+    bars = load_half(folds, 0)
     inflated = inflation(design, repeat(called[CONTROL], bars), repeat(called[CASE], bars))
     tested = count_folds(work.terms, members, work.held_out)
     fit = _most_fit(design, _less(called[CONTROL], called[CASE], tested), work)
@@ -162,14 +158,6 @@ def may_matter(
         return True
     needed = earnings_needed(design, repeat(score, bars), inflated)
     return not any_lane(needed > _validated(design, called, tested, work))
-
-
-@inlined
-def set_bars(design: Design, bars: Array, work: Survivor) -> None:
-    store(work.folds, _BARS, 0, repeat(np.inf, work.folds))
-    for fold in range(unsigned(len(bars))):
-        work.folds[_BARS, 0, fold] = bars[fold]
-    store(work.margins.bars, 0, maximum(_both(work.folds, _BARS)[0], 0) * (1 / max(design.weights)))
 
 
 @helper

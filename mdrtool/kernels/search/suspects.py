@@ -10,6 +10,7 @@ from mdrtool.kernels.compiling import helper, inlined, unsigned
 from mdrtool.kernels.instructions import count_ones
 from mdrtool.kernels.search.arrangement import ArrangedCalls, Arrangement
 from mdrtool.kernels.search.closer import (
+    LARGE_ORDER,
     WholeTables,
     may_be_associated,
     may_exceed_a_part,
@@ -112,7 +113,7 @@ def suspect(
     (tables, (head, first_tail), lanes), seen = group, work.seen
     interacts, associated = _reasons(lanes)
     read_cells(design, tables, seen.tables)
-    if count_ones(interacts) >= _MANY:
+    if count_ones(interacts) >= _MANY and len(seen.tables.radices) < LARGE_ORDER:
         interacts &= may_exceed_a_part(design, bars, seen.tables)
     seen.lanes[INTERACTS], seen.lanes[ASSOCIATED], left = (
         interacts,

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from llvmlite.binding import get_host_cpu_features
 
+from mdrtool.kernels.search.closer import LARGE_ORDER
 from mdrtool.kernels.search.counting import STRIP_COLUMNS
 from mdrtool.kernels.search.layout import Design
 from mdrtool.kernels.search.survivors import MAX_FOLDS
+from mdrtool.kernels.search.whole_sample import RANKS, WINS
 from mdrtool.kernels.vectors import Array
 from mdrtool.methods.search.engine import Engine
 from mdrtool.methods.search.space import Space
@@ -21,10 +23,8 @@ from mdrtool.methods.search.space import Space
 _PER_CELL, _PER_SAMPLE = 0.5, 0.00015
 # To count and judge a fold of it too. The independent rule and the likelihood need floats.
 _PER_FOLD, _PER_FOLD_IN_FLOATS = 0.1, 0.3
-# To do that for a single survivor.
-_PER_SURVIVOR, _PER_SURVIVOR_SAMPLE = 10, 0.003
-# The whole sample rules out too few tables of a higher order.
-_HIGHEST_ORDER_BY_CLASS = 3
+# To look roughly at a survivor that may win a fold. One that may rank costs so many times more.
+_PER_SURVIVOR, _PER_SURVIVOR_SAMPLE, _RANKING = 2, 0.0012, 3
 # The same in a batch of permutations, where some cost comes with each permutation.
 _BATCH_PER_SAMPLE, _PER_PERMUTATION, _PER_LIKELIHOOD, _PER_VALIDATED_FOLD = 0.045, 0.06, 0.5, 0.065
 # How much of a table is cross-validated in a permutation: from order 1 on, and if independent.
@@ -62,23 +62,24 @@ class Costs(NamedTuple):
         """The costs that size units of work, which all shards must cut alike."""
         return self._replace(cpu_slowness=1)
 
-    def may_count_by_class(self, order: int) -> bool:
-        """Whether the folds can be left to the tables that survive the whole sample."""
-        design = self.design
-        fits = order <= _HIGHEST_ORDER_BY_CLASS and len(design.sizes) - 1 <= MAX_FOLDS
-        return fits and self.is_shuffled and not (design.independent or design.by_likelihood)
+    @property
+    def may_look_singly(self) -> bool:
+        """At the folds of the tables that survive the whole sample."""
+        fits = len(self.design.sizes) - 1 <= MAX_FOLDS
+        return fits and self.is_shuffled and not self.design.by_likelihood
 
     def observed(self, space: Space) -> float:
         """Seconds for one combination."""
-        per_cell, weights = _PER_CELL + _PER_SAMPLE * self._samples(False), self.design.weights
-        if weights[0] != weights[1] or not self.may_count_by_class(space.order):
+        per_cell = _PER_CELL + _PER_SAMPLE * self._samples(False)
+        if self.design.independent or space.order >= LARGE_ORDER or not self.may_look_singly:
             per_cell += self._all_folds()
         # The higher the order, the more tables pass the first bounds.
         return self._seconds(space, per_cell * max(1.6 ** (space.order - 2), 1), permuted=False)
 
     def saved_by_fold(self, order: int, n_tables: int, n_survivors: Array) -> float:
         """Seconds, if so many tables are all counted by fold and not just their survivors."""
-        singly = (n_survivors[0] / 4 + n_survivors[1]) * (
+        n_ranking = 0 if self.design.independent else n_survivors[RANKS]
+        singly = (n_survivors[WINS] + _RANKING * n_ranking) * (
             _PER_SURVIVOR + _PER_SURVIVOR_SAMPLE * self.n_samples
         )
         together = n_tables * self._all_folds() * (1 + self.incomplete)

@@ -153,7 +153,7 @@ def _new_screen(engine: Engine, block: Block, strips: Array, best: Array) -> Scr
             cases=vector_array((n_cells * engine.n_folds, n_sides * SLOTS + 2), engine.fold_dtype),
         ),
         folds=FoldWork.allocate(engine.design, radices, dtype),
-        independent=IndependentWork.allocate(radices, dtype),
+        independent=IndependentWork.allocate(engine.design, radices),
         exact=Tallies.allocate(engine.design, radices),
         figures=np.zeros(engine.n_figures),
         best=best,

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdrtool.execution.jobs import Series, Shard
+from mdrtool.kernels.search.closer import LARGE_ORDER
 from mdrtool.kernels.search.counting import STRIP_BYTES
 from mdrtool.kernels.search.layout import Bars, Block
 from mdrtool.kernels.search.observed import Screen, screen_by_class, screen_by_fold
@@ -58,7 +59,9 @@ class Scan:
         self._spaces = {space.order: space for space in spaces}
         self._standings = {order: Standings(order, engine.n_folds, top) for order in self._spaces}
         # The seconds that counting every table by fold has lately saved, or would have.
-        self._lead_by_fold = dict.fromkeys(self._spaces, -_PATIENCE)
+        self._lead_by_fold = {
+            order: _PATIENCE if order >= LARGE_ORDER else -_PATIENCE for order in self._spaces
+        }
 
     @property
     def leaders(self) -> dict[int, Leaders]:
@@ -100,10 +103,13 @@ class Scan:
         )
 
     @cached_property
-    def _terms(self) -> tuple[Terms, RoughFolds]:
-        design, arrangement = self._engine.design, self._engine.arrangement
-        scale = FixedPoint.of(design, 8 * self._engine.count_dtype.itemsize)
-        return Terms.of(arrangement), RoughFolds.of(design, arrangement, scale)
+    def _terms(self) -> Terms:
+        return Terms.of(self._engine.arrangement)
+
+    @cached_property
+    def _rough_folds(self) -> RoughFolds:
+        scale = FixedPoint.of(self._engine.design, 8 * self._engine.count_dtype.itemsize)
+        return RoughFolds.of(self._engine.design, self._engine.arrangement, scale)
 
     def _bar(self, order: int) -> Array:
         """What the units so far ask of a row, as `Standings` gives it."""
@@ -112,12 +118,14 @@ class Scan:
     def screen(self, space: Space, block: Block) -> Leaders:
         """The block's leaders, with only those rows evaluated that a bound cannot rule out."""
         engine, order = self._engine, space.order
-        by_class = self._costs.may_count_by_class(order) and self._margins.is_useful
-        by_class &= bool(self._lead_by_fold[order] <= 0)
+        is_singly = self._costs.may_look_singly and self._margins.is_useful
+        is_singly &= bool(self._lead_by_fold[order] <= 0)
+        by_class = is_singly and not engine.design.independent
         thresholds = self._evidence.thresholds(np.append(block.head_radices, block.tail_radices))
         block = in_turn(block)
+        rough = self._rough_folds if is_singly else RoughFolds.none()
         terms = self._terms if by_class else None
-        screen = new_screen(engine, block, terms, thresholds.one_sided_gain)
+        screen = new_screen(engine, block, rough, terms, thresholds.one_sided_gain)
         found, step = Standings(order, engine.n_folds, self._top), 0
         while step >= 0:
             *folds, score, best, candidate, kept = np.maximum(found.bar, self._bar(order))

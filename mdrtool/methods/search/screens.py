@@ -13,7 +13,7 @@ from mdrtool.kernels.search.heads import Head, Side
 from mdrtool.kernels.search.layout import Block
 from mdrtool.kernels.search.members import Members
 from mdrtool.kernels.search.observed import Heads, Recent, Screen
-from mdrtool.kernels.search.rough import RoughFolds
+from mdrtool.kernels.search.rough import RoughFolds, RoughMargins
 from mdrtool.kernels.search.survivors import Survivor
 from mdrtool.kernels.search.suspects import Suspects
 from mdrtool.kernels.search.terms import Terms
@@ -25,7 +25,7 @@ from mdrtool.methods.search.engine import Engine
 _NOMINEES_PER_ROUND = 256
 # Parts of the places whose marks fit the cache together.
 _PARTS = 12
-_CACHED_SAMPLES = 8192
+_CACHED_SAMPLES, _CACHED_KEYS = 8192, 300
 _MAX_RECENT_BYTES = 16 << 20
 
 
@@ -49,13 +49,13 @@ def _distinct(rows: Array) -> tuple[Array, Array]:
 
 
 def new_screen(
-    engine: Engine, block: Block, terms: tuple[Terms, RoughFolds] | None, one_sided_gain: float
+    engine: Engine, block: Block, rough: RoughFolds, terms: Terms | None, one_sided_gain: float
 ) -> Screen:
     """Without terms to weigh the survivors by, every table is counted by fold."""
     design, radices = engine.design, np.append(block.head_radices, block.tail_radices)
     calls, local = _arranged(engine, block)
     tile = _new_tile(engine, block, by_class=terms is not None)
-    heads = _new_heads(engine.arrangement, local, tile)
+    heads = _new_heads(engine.arrangement, local, tile, rough.n_folds > 0)
     n_nominees = _NOMINEES_PER_ROUND + tile.tiling.groups * LANES
     return Screen(
         calls,
@@ -67,6 +67,8 @@ def new_screen(
         tile,
         Glances.allocate(design, one_sided_gain, tile),
         Suspects.allocate(design, engine.arrangement, radices, n_nominees),
+        rough,
+        RoughMargins.allocate(tile),
         Survivor.allocate(design, terms, heads.members, tile)
         if terms
         else FoldTables.allocate(design, radices, engine.count_dtype),
@@ -110,14 +112,16 @@ def _new_tile(engine: Engine, block: Block, by_class: bool) -> Tile:
     arrangement, n_strata = engine.arrangement, 2 if by_class else 2 * engine.n_folds + 2
     has_missing, n_cells = engine.has_missing[block.tails].any(), int(block.head_radices.prod())
     # Wide tiles pay only while they fit the cache.
-    room, step = _CACHED_SAMPLES // engine.study.n_samples, 1 if by_class else WIDE
+    n_keys = (n_cells + _n_uncalled(block.head_radices)) * n_strata
+    room = min(_CACHED_SAMPLES // engine.study.n_samples, _CACHED_KEYS // n_keys)
+    step = 1 if by_class else WIDE
     tiling = Tiling.of(int(block.tail_radices.prod()), bool(has_missing), step, room)
     # The spare slots spread a column of counts over the sets of the cache.
     n_slots, dtype = (
         tiling.strips * SLOTS + 2,
         engine.count_dtype if by_class else engine.fold_dtype,
     )
-    counts = vector_array(((n_cells + _n_uncalled(block.head_radices)) * n_strata, n_slots), dtype)
+    counts = vector_array((n_keys, n_slots), dtype)
     if by_class:
         totals = counts.reshape(-1, 2, n_slots, LANES)[:n_cells]
     else:
@@ -137,13 +141,13 @@ def _new_tile(engine: Engine, block: Block, by_class: bool) -> Tile:
     )
 
 
-def _new_heads(arrangement: Arrangement, block: Block, tile: Tile) -> Heads:
+def _new_heads(arrangement: Arrangement, block: Block, tile: Tile, has_survivors: bool) -> Heads:
     n_strata, n_cells, is_crossed = len(tile.margins), len(tile.totals), block.heads.shape[1] > 1
 
     def new_side(factors: Array, radices: Array) -> Side:
         factors, parts = _distinct(factors) if is_crossed else (factors, np.arange(len(factors)))
         # Survivors and crossed heads come back to the members.
-        n_kept = len(factors) if is_crossed or n_strata == 2 else 1
+        n_kept = len(factors) if is_crossed or has_survivors else 1
         return Side(
             np.ascontiguousarray(factors),
             radices,
