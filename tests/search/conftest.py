@@ -1,13 +1,13 @@
 import pytest
 
-from mdrtool.methods.search import null, scan
+from mdrtool.methods.search import null, scan, screens
 
 pytest.register_assert_rewrite("studies")
 
 _SCREENED = [(scan, "_UNSCREENED", 0)]
 _IN_PIECES = [
     *_SCREENED,
-    (scan, "_NOMINEES_PER_ROUND", 1),
+    (screens, "_NOMINEES_PER_ROUND", 1),
     (scan, "_MAX_HEADS", 3),
     (null, "_TAILS", 5),
 ]
