@@ -15,6 +15,7 @@ from mdrtool.execution.runner import Runner
 from mdrtool.inference.adjustment import adjust
 from mdrtool.inference.labels import Labels, labels_of
 from mdrtool.kernels.search import arrangement
+from mdrtool.kernels.search.exact import PER_FOLD, SCORE
 from mdrtool.kernels.search.whole_sample import Hinges
 from mdrtool.methods.search import leaders, margins, scan
 from mdrtool.methods.search.costs import Costs
@@ -23,6 +24,7 @@ from mdrtool.methods.search.evidence import Evidence
 from mdrtool.methods.search.rule import Rule
 from mdrtool.methods.search.scope import spaces_of
 from mdrtool.methods.search.settings import SearchSettings
+from mdrtool.methods.search.space import BlockShape, ListedCombinations
 from mdrtool.outcomes import Trait
 from mdrtool.study import Covariate
 
@@ -184,20 +186,46 @@ def test_noise_with_weights(order, n_factors, monkeypatch):
     assert_same(study, order, Rule(), monkeypatch)
 
 
-def test_a_winner_whose_weights_mislead_the_rough_count(monkeypatch):
-    """It sorts fold 0 by weight alone: rightly the light samples, and wrongly the heavy ones."""
-    random, outcome = np.random.default_rng(0), np.arange(640) % 2
-    folds, codes = naive.deal_folds(outcome), random.integers(2, size=(400, 640))
-    ranks = np.zeros(640, int)
-    for stratum in range(20):
-        ranks[2 * folds + outcome == stratum] = np.arange(32)
-    weights = np.where(ranks % 2, 11, 9)
-    codes[0] = np.where((ranks % 2 == 1) | (ranks < 14), outcome, 1 - outcome)
-    is_right = np.where(folds == 0, (ranks % 2 == 0) & (ranks < 28), ranks < 24)
-    codes[-1] = np.where(is_right, outcome, 1 - outcome)
-    study = Data(codes, [2] * 400, outcome).study
-    labels = Labels(outcome == 1, weights, folds, folds, 0 * folds)
-    assert _winners_after_the_first(study, labels, monkeypatch) == [399] + [0] * 9
+def _awkward(flaw, random):
+    """Each flaw is one that the rough look at the folds can only bound."""
+    outcome = (random.random(700) < 0.4).astype(int)
+    levels, folds = [3, 3, 2, 4, 3, 1], naive.deal_folds(outcome)
+    codes = np.array([random.integers(count, size=700) for count in levels])
+    codes[0] = np.where(random.random(700) < 0.6, 2 * outcome, codes[0])
+    weights = random.integers(1, 40, 700) if flaw == "weights" else np.ones(700, int)
+    if flaw == "folds":
+        folds = np.where(random.random(700) < 0.15, outcome, folds)
+    if flaw in ("calls lost in a fold", "calls lost in a class"):
+        where = folds == 0 if "fold" in flaw else folds > 0
+        codes[random.random(codes.shape) < 0.3 * where * (outcome == random.integers(2))] = -1
+    return Data(codes, levels, outcome).study, Labels(
+        outcome == 1, weights, folds, folds, 0 * folds
+    )
+
+
+@pytest.mark.parametrize(
+    "rule", [Rule(), Rule(independent=True), Rule(Fraction(1, 3)), Rule(Fraction(7, 10))], ids=str
+)
+@pytest.mark.parametrize(
+    "flaw", ["none", "weights", "folds", "calls lost in a fold", "calls lost in a class"]
+)
+def test_a_table_passes_a_bar_that_it_only_just_reaches(flaw, rule, monkeypatch):
+    """Of one fold or of the score, with all others out of reach and no help from chance."""
+    random = np.random.default_rng(0)
+    monkeypatch.setattr(margins, "_WIDEST", np.inf)
+    monkeypatch.setattr(margins.Margins, "at", lambda own, _: own._none)
+    for order in [1, 2, 2, 2, 3, 3, 4] * 2:
+        study, labels = _awkward(flaw, random)
+        engine, rows = Engine(study, labels, rule), [[0, *random.permutation(5)[: order - 1] + 1]]
+        space, figures = ListedCombinations(rows), engine.figures(np.array(rows))[0]
+        evidence = Evidence(study, None, {order: 10**300})
+        job = scan.Scan(engine, [space], 1, evidence, Costs.of(engine))
+        job._lead_by_fold[order] = -np.inf
+        for place, column in [(0, PER_FOLD), (1, PER_FOLD + 1), (10, SCORE)]:
+            bar = np.where(np.arange(14) == place, figures[column], np.inf)
+            monkeypatch.setattr(job, "_bar", lambda _, bar=bar: bar)
+            block = engine.block(space, space.blocks(BlockShape(1, 1, 1)).at(0))
+            assert len(job.screen(space, block).combinations) == 1
 
 
 @pytest.mark.parametrize("fold_rule", ["shuffled", "blocks"])

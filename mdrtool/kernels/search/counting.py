@@ -35,8 +35,8 @@ _RUN = 240
 # Twelve hold that of so many, and half the count of the weights' lower digits.
 _LONG_RUN = 2032
 STRIP_BYTES, STRIP_COLUMNS = 64, 512
-# Room after each segment, so that its samples can be counted sixteen at a time.
-GAP = 16
+# Room after each segment, so that its samples can be counted eight at a time.
+GAP = 8
 # Vectors that hold the binary digits of any weighted count.
 N_DIGITS = 48
 # A block's lists outgrow the cache, and so are fetched this many samples before their turn.
@@ -169,20 +169,33 @@ def _row_of_bytes(low: Nibble, high: Nibble) -> Vector:
 
 
 @inlined
+def _add_sixteen(
+    strip: Array, samples: Array, start: int, stop: int, digits: Nibble
+) -> tuple[Nibble, Vector]:
+    """Or eight, if no more are left."""
+    prefetch(samples, start + _AHEAD)
+    low, first = _add_eight(strip, samples, start, (digits[0], digits[1], digits[2]))
+    second = repeat(0, strip)
+    if start + 8 < stop:
+        low, second = _add_eight(strip, samples, start + 8, low)
+    eights, carry = add_bits(digits[3], first, second)
+    return (low[0], low[1], low[2], eights), carry
+
+
+@inlined
 def _add_run(
     strip: Array, samples: Array, run: tuple[int, int], digits: tuple[Nibble, Nibble]
 ) -> tuple[Nibble, Nibble, Vector]:
     """Add up to 256 samples to eight binary digits, which can overflow only once."""
-    (start, stop), ((d0, d1, d2, d3), high) = run, digits
-    low, overflow = (d0, d1, d2), repeat(0, strip)
+    (start, stop), (low, (d4, d5, d6, d7)), overflow = run, digits, repeat(0, strip)
     while start < stop:
-        prefetch(samples, start + _AHEAD)
-        low, first = _add_eight(strip, samples, start, low)
-        low, second = _add_eight(strip, samples, start + 8, low)
-        d3, carry = add_bits(d3, first, second)
-        high, carry = _carried(high, carry)
-        overflow, start = overflow | carry, start + GAP
-    return (low[0], low[1], low[2], d3), high, overflow
+        low, first = _add_sixteen(strip, samples, start, stop, low)
+        second = repeat(0, strip)
+        if start + 16 < stop:
+            low, second = _add_sixteen(strip, samples, start + 16, stop, low)
+        d4, carry = add_bits(d4, first, second)
+        (d5, d6, d7, overflow), start = _carried((d5, d6, d7, overflow), carry)[0], start + 32
+    return low, (d4, d5, d6, d7), overflow
 
 
 @inlined

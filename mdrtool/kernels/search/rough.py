@@ -233,7 +233,7 @@ def _most_gained(
 @inlined
 def _start(array: Array, place: int) -> int:
     """Of a table, in vectors whose first axis is the group."""
-    return (place >> 5) * array[0].size + (place & LANES - 1)
+    return min(place >> 5, len(array) - 1) * array[0].size + (place & LANES - 1)
 
 
 @inlined

@@ -157,14 +157,8 @@ def _fill_strip(marks: Array, words: Array) -> None:
 
 
 @helper
-def _count_cell(
-    strips: Array, segments: Segments, weights: Weights, out: Array, at: tuple[int, int, Run]
-) -> None:
-    """`at` holds the cell, the number of strata and the run of strips."""
-    cell, n_strata, (first, last) = at
-    for strip in range(first, last):
-        for key in range(cell * n_strata, cell * n_strata + n_counted(n_strata)):
-            count_weights(strips[unsigned(strip)], segments, weights, out, (key, strip * SLOTS))
+def _count_key(tile: Tile, segments: Segments, out: Array, key: int, strip: int) -> None:
+    count_weights(tile.strips[unsigned(strip)], segments, tile.weights, out, (key, strip * SLOTS))
 
 
 @helper
@@ -179,8 +173,8 @@ def build_tile(
             if part % len(tile.marks) == 0:
                 _mark_columns(tile, len(tails), tile.marks[: n_parts - part], (strip, part))
             _fill_strip(tile.marks[part % len(tile.marks)], tile.strip_words[strip][part * PART :])
-    at = 0, len(tile.margins), (0, n_strips)
-    _count_cell(tile.strips, everyone.segments, tile.weights, tile.margins, at)
+        for stratum in range(n_counted(len(tile.margins))):
+            _count_key(tile, everyone.segments, tile.margins, stratum, strip)
 
 
 @helper
@@ -188,11 +182,12 @@ def count_side(tile: Tile, side: Head, strips: Run, out: Array) -> None:
     """Fill `out` like `counts`, in a run of strips."""
     n_strata, n_cells = len(tile.margins), signed(side.layout[N_CELLS])
     largest = signed(side.layout[LARGEST])
-    for cell in range(n_cells):
-        if cell != largest:
-            _count_cell(tile.strips, side.segments, tile.weights, out, (cell, n_strata, strips))
-    for slot in range(strips[0] * SLOTS, strips[1] * SLOTS, SLOTS):
+    for strip in range(strips[0], strips[1]):
         for stratum in range(n_counted(n_strata)):
+            for cell in range(n_cells):
+                if cell != largest:
+                    _count_key(tile, side.segments, out, cell * n_strata + stratum, strip)
+            slot = strip * SLOTS
             keys, whole = (stratum, n_cells, n_strata), load_row(tile.margins, stratum, slot)
             derive(out, keys, largest * n_strata + stratum, slot, whole)
 
@@ -204,16 +199,17 @@ def count_crossed(
     """Fill `counts` for a head, which follows its two sides, given their counts."""
     crossing, n_strata, counts = crossing_of(heads[0], heads[1]), len(tile.margins), tile.counts
     n_rows, n_columns, top, left, uncalled = crossing
-    for row in range(n_rows):
-        for column in range(n_columns + 1):
-            cell = crossed_cell(crossing, row, column)
-            if cell >= 0:
-                at = cell, n_strata, strips
-                _count_cell(tile.strips, heads[2].segments, tile.weights, counts, at)
     step = n_columns * n_strata
-    for slot in range(strips[0] * SLOTS, strips[1] * SLOTS, SLOTS):
+    for strip in range(strips[0], strips[1]):
+        slot = strip * SLOTS
         for stratum in range(n_counted(n_strata)):
             for row in range(n_rows):
+                for column in range(n_columns + 1):
+                    cell = crossed_cell(crossing, row, column)
+                    if cell >= 0:
+                        _count_key(
+                            tile, heads[2].segments, counts, cell * n_strata + stratum, strip
+                        )
                 if row != top:
                     first = row * step + stratum
                     whole = load_row(known[0], row * n_strata + stratum, slot)

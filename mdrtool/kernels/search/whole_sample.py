@@ -98,7 +98,7 @@ class Glances(NamedTuple):
     one: int  # LLVM would make two instructions of a minimum with the constant
     # Signed vectors [group, head cell, tail cell]: of leaving the constant rule.
     earnings: Array
-    called: Array  # vectors [group, the `units` or the `evening` of `_Called`]
+    called: Array  # vectors [group, or one for all if none lacks a call; field of `_Called`]
     # Vectors of floats [group that may rank]: the most that a rule gains on the best constant one.
     fits: Array
     lanes: Array  # [group, reason]: a bit for each table that may matter for it
@@ -115,7 +115,9 @@ class Glances(NamedTuple):
             vector_array(
                 (groups, in_twos(len(tile.totals)), in_twos(tile.tiling.n_cells)), f"int{bits}"
             ),
-            vector_array((groups, 2), tile.totals.dtype),
+            vector_array(
+                (groups if has_missing(tile.tiling) else 1, len(_Called._fields)), tile.totals.dtype
+            ),
             vector_array((groups,), np.float32),
             np.zeros((groups, 4), np.int64),
         )
@@ -137,14 +139,15 @@ class _Limits(NamedTuple):
 class _Called(NamedTuple):
     """What follows from the samples that are called in each lane."""
 
-    unbounded: int  # the lanes that lack too many calls in one class for the fixed point
     units: Vector  # of a class
     # Fixed-point fractions: one makes the classes equally large, and two turn their shares into
     # a multiple of the fold margin's exponent.
     evening: Vector
-    tilts: tuple[Vector, Vector]
+    gain: Vector
+    loss: Vector
     floor: Vector  # the size below which a cell's verdict is in doubt
     to_win: Vector  # the sum of sizes that a fold's winner needs
+    unbounded: Vector  # not 0 where one class lacks too many calls for the fixed point
 
 
 class _Sums(NamedTuple):
@@ -218,25 +221,28 @@ def _fixed(units: Vector, tile: Tile, work: Glances) -> Vector:
 
 
 @inlined
-def _called(
+def _note_called(
     design: Design,
     margin: FoldMargin,
     limits: _Limits,
     tables: tuple[Tile, Head, int],
     work: Glances,
-) -> _Called:
+) -> None:
     (tile, head, group), (lighter, heavier) = tables, (min(design.weights), max(design.weights))
     n_light = all_called(tile, head, group, work.scale.classes[0])
     n_heavy = all_called(tile, head, group, work.scale.classes[1])
     whole_units = n_light * work.scale.factors[0]
-    unbounded = to_bits((whole_units >= n_heavy * work.scale.factors[1]) | (n_light == 0))
+    is_unbounded = (whole_units >= n_heavy * work.scale.factors[1]) | (n_light == 0)
+    out = work.called[min(unsigned(group), unsigned(len(work.called) - 1))]
     light, heavy = floats(n_light), floats(n_heavy)
     evening = (
         light
         * (work.scale.largest * work.scale.factors[0] / work.scale.factors[1])
         / maximum(heavy, 1)
     )
-    evening, units = _fixed(evening, tile, work), light * work.scale.factors[0]
+    store(out, 0, whole_units)
+    store(out, 1, integers(minimum(evening, work.scale.largest), out))
+    units = light * work.scale.factors[0]
 
     (per_light, spare_light), (per_heavy, spare_heavy) = limits.trained
     shrinkage = minimum(light * per_light - spare_light, heavy * per_heavy - spare_heavy)
@@ -254,15 +260,25 @@ def _called(
         floor *= rough_inverse(shrinkage)
         gain, loss = repeat(lighter / heavier, light), repeat(1, light)
         to_win = bar * units * (2 / heavier if margin.rate else 0)
-    tilts, to_win = (evening, evening), to_win - floor * limits.exponent - work.slack
+    to_win = to_win - floor * limits.exponent - work.slack
     if lighter < heavier:
-        tilts = (
-            _fixed(gain * work.scale.largest, tile, work),
-            _fixed(loss * work.scale.largest, tile, work),
-        )
-        to_win = to_win - (gain - loss) * units - 2 * work.slack if margin.rate else to_win
-    floor, to_win = _fixed(floor + 1, tile, work), _fixed(to_win, tile, work)
-    return _Called(unbounded, whole_units, evening, tilts, floor, to_win)
+        store(out, 2, _fixed(gain * work.scale.largest, tile, work))
+        store(out, 3, _fixed(loss * work.scale.largest, tile, work))
+        # The tilts round each cell once more.
+        lost = len(tile.totals) * tile.tiling.n_cells
+        to_win = to_win - (gain - loss) * units - lost if margin.rate else to_win
+    store(out, 4, integers(minimum(floor + 1, work.scale.largest), out))
+    store(out, 5, _fixed(to_win, tile, work))
+    store(out, 6, where(is_unbounded, repeat(1, out), 0))
+
+
+@inlined
+def _called(work: Glances, group: int) -> _Called:
+    own = work.called[min(unsigned(group), unsigned(len(work.called) - 1))]
+    tilts = load(own, 2), load(own, 3)
+    return _Called(
+        load(own, 0), load(own, 1), tilts[0], tilts[1], load(own, 4), load(own, 5), load(own, 6)
+    )
 
 
 @inlined
@@ -278,7 +294,7 @@ def _with_cell(
     smaller, larger, earned = minimum(light, heavy), maximum(light, heavy), sums.earned
     size = tilted = larger - smaller
     if ratio:
-        gain, loss = multiply_high(light, called.tilts[0]), multiply_high(heavy, called.tilts[1])
+        gain, loss = multiply_high(light, called.gain), multiply_high(heavy, called.loss)
         tilted = maximum(gain, loss) - minimum(gain, loss)
         light = multiply_high(light, repeat(ratio, light))
         earned += excess(light, heavy)
@@ -340,6 +356,7 @@ def _glance(
     """The lanes that may matter for each reason."""
     (tile, _, group), (lighter, heavier) = tables, (min(design.weights), max(design.weights))
     most_freedom, shares, slack = bars[0].most_freedom, bars[1].shares, work.slack
+    # The cells of a pair are seldom small. What a branch leaves unused is not computed there.
     if lighter < heavier:
         sums = _sum_cells(tables, called, work, _fraction(lighter / heavier, work) + 1)
         sizes, earned, worth = sums.sizes, capped_sum(sums.earned, slack + 1), heavier
@@ -348,7 +365,6 @@ def _glance(
         sums = _sum_cells(tables, called, work, 0)
         sizes, earned, worth, n_used = sums.sizes, sums.sizes, heavier / 2, sums.n_used
     else:
-        # The cells of a pair are seldom small. What is left unused here is not computed.
         sums = _sum_cells(tables, called, work, 0)
         sizes, earned, worth, n_used = sums.doubted, sums.doubted, heavier / 2, sums.doubted
     to_win, to_interact = called.to_win, _needed(shares[1], called, slack)
@@ -360,7 +376,7 @@ def _glance(
         per_freedom = multiply_high(called.units, repeat(shares[3], sizes)) + 2
         lost = minimum(n_empty, most_freedom - 1) * minimum(per_freedom, most)
         to_interact = where(per_freedom < most, excess(to_interact, lost), 0)
-    deviance, unbounded = _deviance(sizes, sums, work.hinges), called.unbounded
+    deviance, unbounded = _deviance(sizes, sums, work.hinges), to_bits(called.unbounded > 0)
     ranks = to_bits(earned >= _needed(shares[0], called, slack)) | unbounded
     if ranks:
         fit = (floats(earned) + slack) / maximum(floats(called.units), 1) * worth
@@ -390,13 +406,12 @@ def glance_at_tile(
     """
     tile, head, (first, last) = tables
     limits, start = _limits(design, bars, margin, (tile, head), work), first // LANES
-    called, groups, tested = _called(design, margin, limits, (tile, head, start), work), 0, 0
-    for group in range(start, (last + LANES - 1) // LANES):
-        if group > start and has_missing(tile.tiling):
-            called = _called(design, margin, limits, (tile, head, group), work)
-        store(work.called, group, 0, called.units)
-        store(work.called, group, 1, called.evening)
-        reasons = _glance(design, (bars, limits), (tile, head, group), called, work)
+    stop, groups, tested = (last + LANES - 1) // LANES, 0, 0
+    # In a loop of its own, no group waits for its divisions.
+    for group in range(start, stop if has_missing(tile.tiling) else start + 1):
+        _note_called(design, margin, limits, (tile, head, group), work)
+    for group in range(start, stop):
+        reasons = _glance(design, (bars, limits), (tile, head, group), _called(work, group), work)
         wins, ranks, interacts, associated = reasons
         lanes = _lanes_within(first - group * LANES, last - group * LANES)
         own = work.lanes[unsigned(group)]
