@@ -191,7 +191,7 @@ def _awkward(flaw, random):
     outcome = (random.random(700) < 0.4).astype(int)
     levels, folds = [3, 3, 2, 4, 3, 1], naive.deal_folds(outcome)
     codes = np.array([random.integers(count, size=700) for count in levels])
-    codes[0] = np.where(random.random(700) < 0.6, 2 * outcome, codes[0])
+    codes[0] = np.where((random.random(700) < 0.4) | (folds == 0), 2 * outcome, codes[0])
     weights = random.integers(1, 40, 700) if flaw == "weights" else np.ones(700, int)
     if flaw == "folds":
         folds = np.where(random.random(700) < 0.15, outcome, folds)

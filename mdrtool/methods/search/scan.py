@@ -31,7 +31,7 @@ from mdrtool.methods.search.space import BlockIndex, BlockShape, Space
 _UNSCREENED = 2 * 10**7
 # Tiles of any usual width fill a run of so many tails.
 _RUN = 2560
-_MAX_TAILS, _MIN_HEADS, _MAX_HEADS = 6 * _RUN, 256, 4096
+_MAX_RUNS, _MIN_HEADS, _MAX_HEADS = 6, 256, 4096
 # A short search has smaller units, so that all threads get some.
 _UNITS_WANTED = 32
 _MAX_HEAD_BYTES = _MAX_TILE_BYTES = _MAX_CALL_BYTES = 64 << 20
@@ -168,11 +168,13 @@ class Scan:
             2 * engine.arrangement.n_entries + 48 * n_keys + (head_cells + 1) * n_samples // 6
         )
         most_heads = min(_MAX_HEAD_BYTES // head_bytes + 1, _MAX_HEADS)
-        if space.n_free - tail_size > 1 and len(levels) * head_bytes < 2 * _MAX_HEAD_BYTES:
+        # Crossed heads are not kept, and the more there are, the more share a side.
+        if space.n_free - tail_size == 2 and len(levels) * head_bytes < 2 * _MAX_HEAD_BYTES:
             most_heads = 8 * _MAX_HEADS
         area = space.size // _UNITS_WANTED
-        wanted = max(math.isqrt(area), area // math.comb(len(levels), tail_size), _MIN_HEADS)
-        n_heads = min(wanted, most_heads)
-        n_tails = min(max(area // n_heads, _RUN), 4 * _MAX_CALL_BYTES // n_samples, _MAX_TAILS)
-        n_tails = n_tails // _RUN * _RUN or _RUN // 4
-        return BlockShape(tail_size, n_tails // tail_size**2, n_heads)
+        # A head takes longer to list than a tail to build.
+        n_runs = max(round(math.sqrt(2 * area) / _RUN), area // (most_heads * _RUN), 1)
+        n_runs = min(n_runs, 4 * _MAX_CALL_BYTES // (n_samples * _RUN), _MAX_RUNS)
+        n_tails = (n_runs * _RUN or _RUN // 4) // tail_size**2
+        n_heads = max(area // min(n_tails, math.comb(len(levels), tail_size)), _MIN_HEADS)
+        return BlockShape(tail_size, n_tails, min(n_heads, most_heads))
