@@ -35,8 +35,8 @@ _RUN = 240
 # Twelve hold that of so many, and half the count of the weights' lower digits.
 _LONG_RUN = 2032
 STRIP_BYTES, STRIP_COLUMNS = 64, 512
-# Room after each segment, so that its samples can be counted eight at a time.
-GAP = 8
+# Room after each segment, so that its samples can be counted sixteen at a time.
+GAP = 16
 # Vectors that hold the binary digits of any weighted count.
 N_DIGITS = 48
 # A block's lists outgrow the cache, and so are fetched this many samples before their turn.
@@ -206,7 +206,10 @@ def _count_run(strip: Array, samples: Array, start: int, stop: int) -> Vector:
     if stop - start <= 8:
         (d0, d1, d2), d3 = _add_eight(strip, samples, start, (zero, zero, zero))
         return _row_of_bytes((d0, d1, d2, d3), zeros)
-    low, high, _ = _add_run(strip, samples, (start, stop), (zeros, zeros))
+    # For so short a run, a branch that is hard to foresee costs more than eight empty samples.
+    low, high, _ = _add_run(
+        strip, samples, (start, start + (stop - start + 15 & -16)), (zeros, zeros)
+    )
     return _row_of_bytes(low, high)
 
 

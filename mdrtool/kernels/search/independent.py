@@ -21,7 +21,6 @@ from mdrtool.kernels.vectors import (
     WIDE,
     Array,
     Vector,
-    excess,
     floats,
     integers,
     load,
@@ -35,7 +34,7 @@ from mdrtool.kernels.vectors import (
 )
 
 # Sixteen bits leave too much doubt beyond so many folds, or samples of a class × cells × order.
-_MOST_FOLDS, _MOST_NARROW = 20, 300_000
+_MOST_FOLDS, _MOST_NARROW = 20, 120_000
 
 Both: TypeAlias = tuple[Vector, Vector]  # for the controls and for the cases
 
@@ -53,6 +52,7 @@ class IndependentWork(NamedTuple):
     whole: Array  # wide vectors [margin, class]
     shares: Array  # the same in training, in fixed point
     sums: Array  # wide vectors [high-risk or all, class]: held-out weight so far
+    signed: Array  # empty, and as wide as those
     earned: Array  # a wide vector of floats
 
     @classmethod
@@ -60,7 +60,8 @@ class IndependentWork(NamedTuple):
         values = np.indices(tuple(radices)).reshape(len(radices), -1).T
         margins_of = (values + np.cumsum(radices) - radices).astype(np.uint32)
         sizes, held, totals = np.bincount(margins_of.ravel()), design.sizes[:-1], design.sizes[-1]
-        is_fine = len(held) > _MOST_FOLDS or totals.max() * values.size > _MOST_NARROW
+        cost = max((totals * design.scales).max() * values.size, 8 * totals.max())
+        is_fine = len(held) > _MOST_FOLDS or cost > _MOST_NARROW
         # The other rules keep to the types of the counts, so that no more kernels are compiled.
         dtype = count_dtype(
             max(2 * totals.max(), 2**16 if is_fine and design.independent else 2**8)
@@ -78,6 +79,7 @@ class IndependentWork(NamedTuple):
             whole=vector_array((len(sizes), 2, WIDE), dtype),
             shares=vector_array((len(sizes), 2, WIDE), dtype),
             sums=vector_array((2, 2, WIDE), dtype),
+            signed=np.zeros(0, f"i{dtype.itemsize}"),
             earned=vector_array((WIDE,), np.float32),
         )
 
@@ -141,7 +143,8 @@ def _high_risk(work: IndependentWork, trained: Both, n_values: int) -> Both:
     Each multiplication rounds down by less than a unit.
     """
     n_others, last = work.margins_of.shape[1], len(work.whole) - n_values
-    totals, doubt = (trained[CASE], trained[CONTROL]), 2 * n_others + 1
+    # Half a lane leaves room for the sign of a difference.
+    totals, doubt = (trained[CASE] >> 1, trained[CONTROL] >> 1), 2 * n_others + 2
     for _ in range(n_others):
         totals = _times(totals, (trained[CASE], trained[CONTROL]))
     controls = cases = repeat(0, load_wide(work.cells, 0, 0, 0))
@@ -152,8 +155,9 @@ def _high_risk(work: IndependentWork, trained: Both, n_values: int) -> Both:
         for value in range(n_values):
             against, for_cases = _times(others, _both(work.shares, last + value))
             own = _both(work.cells, run * unsigned(n_values) + unsigned(value))
-            controls = where(excess(for_cases, against) >= doubt, controls + own[CONTROL], controls)
-            cases = where(excess(against, for_cases) < doubt, cases + own[CASE], cases)
+            lead = integers(for_cases - against, work.signed)
+            controls = where(lead >= doubt, controls + own[CONTROL], controls)
+            cases = where(lead > -doubt, cases + own[CASE], cases)
     return controls, cases
 
 
