@@ -114,7 +114,8 @@ class RoughMargins(NamedTuple):
         n_tails, n_rows = len(tile.members), in_twos(len(tile.totals))
         return cls(
             vector_array((n_tails, in_twos(tile.tiling.n_cells)), np.int32),
-            *vector_array((2, n_rows), np.int32),
+            vector_array((n_rows,), np.int32),
+            vector_array((n_rows,), np.int32),
             np.full(1, -1),
             np.zeros(n_tails + LANES, np.uint32),
             vector_array((1,), np.float32),
