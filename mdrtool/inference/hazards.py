@@ -10,12 +10,13 @@ import numpy as np
 
 from mdrtool.arrays import Codes, Floats, Integers
 from mdrtool.inference.adjustment import Adjustment
-from mdrtool.inference.regression import CoxModel
+from mdrtool.inference.regression import CoxModel, small_sample_factors
 from mdrtool.kernels.interaction import FREEDOM, GENERAL, N_TESTS, SINGLE
 from mdrtool.kernels.regression import ONE, OUTCOME, SQUARES, TRIALS, Observations, Work
 from mdrtool.outcomes import Outcome, Survival, life_table
 
-_NULL_DECREMENT, _RATIO_DECREMENT = 1e-8, 1e-4
+_NULL_DECREMENT, _RATIO_DECREMENT, _LEAST_EXPECTED = 1e-8, 1e-4, 1e-9
+_DOUBT = 1.25  # what sparse tables need without censoring, where the test is most liberal
 _PARALLEL = 1 - 1e-9  # the squared cosine of two directions that are one test
 # With so many trials for each expected event, a logistic model is Poisson's.
 _LOG_TRIALS, _TRIALS = 11.0, 59874.14171519782
@@ -35,6 +36,7 @@ class Hazards:
         samples = np.flatnonzero(adjustment.is_informative)
         self._model = CoxModel(adjustment.columns, outcome.of_samples(samples), adjustment.strata)
         self._samples, self._adjustment = samples[self._model.order], adjustment
+        self._is_event = outcome.responses[self._samples]
         # The strata's own columns serve only in products.
         self._covariates = np.flatnonzero(~adjustment.fit.is_aliased)
 
@@ -47,11 +49,9 @@ class Hazards:
         """
         slopes = np.append(self._covariates, np.arange(len(self._slopes), len(data.columns)))
         columns = np.append(data.columns[slopes], np.zeros(codes.shape[1], np.int64))
-        cells = np.full(len(data.values), len(codes))
-        cells[data.members[: data.starts[-1]]] = np.arange(len(codes)).repeat(np.diff(data.starts))
         start = start if len(start) else self._slopes[self._covariates]
         terms = columns, np.hstack([data.codes[:, slopes], codes])
-        return self._model.fitted(cells[self._samples], *terms, start, enough, goal)
+        return self._model.fitted(self._cells(data), *terms, start, enough, goal)
 
     def test(
         self, levels: tuple[int, ...], directions: Floats, data: Observations, floor: float
@@ -82,7 +82,22 @@ class Hazards:
                 result[0, SINGLE] = max(result[0, SINGLE], capped(score, direction[:, None]))
         if (score := float((scores * scores).sum())) > max(result[0, SINGLE], floor):
             result[0, GENERAL] = capped(score, tops)
+        sizes, events, residuals = (
+            np.bincount(self._cells(data), own, len(parts))[: len(parts)]
+            for own in (None, self._is_event, work.residuals)
+        )
+        misfits = residuals * residuals / np.maximum(events - residuals, _LEAST_EXPECTED)
+        result[0, [GENERAL, SINGLE]] *= small_sample_factors(
+            misfits, sizes, _DOUBT, len(null.null) - parts.shape[1]
+        )
         return result, null
+
+    def _cells(self, data: Observations) -> Integers:
+        """Of the model's samples. One that lacks a call has one beyond the last."""
+        sizes = np.diff(data.starts)
+        cells = np.full(len(data.values), len(sizes))
+        cells[data.members[: data.starts[-1]]] = np.arange(len(sizes)).repeat(sizes)
+        return cells[self._samples]
 
     @property
     def _slopes(self) -> Floats:

@@ -23,6 +23,7 @@ from mdrtool.inference.regression import (
     log_odds,
     new_work,
     observations,
+    small_sample_factors,
     standardised,
     work_for,
 )
@@ -56,6 +57,9 @@ _MANY_SAMPLES = 5000  # with fewer, fitting many covariates can itself inflate a
 _FAITHFUL, _FEW_CELLS = 0.95, 27
 _CARRIERS_PER_PRODUCT = 10
 _FEW_CONTRASTS = 50  # whose fit is quick from any start
+# Bartlett's correction of a binomial cell at even odds, where the test is most liberal. Up to the
+# cells of two SNPs, the test holds its level without.
+_DOUBT, _PAIR_CELLS = 0.5, 9
 
 
 class Shape(NamedTuple):
@@ -342,8 +346,8 @@ def _test(
     null, pivots, scores = (np.zeros(len(own)) for own in (start, data.columns, directions))
     room = null, pivots, scores, np.zeros((len(directions) + 1, len(start)))
     bars = float(floor), np.full(shape.n_contrasts + 1, float(floor)) if needs is None else needs
-    starts = np.tile(start, (len(values), 1))
-    tests = Tests(contrasts, directions, values, sizes.copy(), starts, *bars, *room)
+    rows = sizes.copy(), np.zeros(sizes.shape), np.tile(start, (len(values), 1))
+    tests = Tests(contrasts, directions, values, *rows, *bars, *room)
     if shape.n_contrasts > _FEW_CONTRASTS and not data.is_linear:
         margins = _margins(shape.levels)
         n_lines, n_terms = margins[:, 0].max() + 1, margins[:, 1:].max() + 1
@@ -352,6 +356,10 @@ def _test(
             approach_nulls(tests, data, margins, work, work_for(n_lines, n_terms))
     results = np.zeros((len(values), 4))
     test_contrasts(tests, data, new_work(data, *contrasts.shape), results)
+    if not data.is_linear:
+        doubt = _DOUBT * (shape.n_cells > _PAIR_CELLS)
+        factors = small_sample_factors(tests.misfits, sizes, doubt, len(data.columns))
+        results[:, [GENERAL, SINGLE]] *= factors[:, None]
     return results, tests
 
 

@@ -116,6 +116,19 @@ def regress(outcome: Outcome, columns: Floats, strata: Integers | None = None) -
     return REGRESSIONS[outcome.regression](columns, outcome, strata)
 
 
+def small_sample_factors(
+    misfits: Floats, sizes: Floats | Integers, doubt: float, n_slopes: int
+) -> Floats:
+    """What a table's χ² is multiplied by, since fitted risks follow the noise of few samples.
+
+    Each cell keeps size / (size + doubt) of its part in the statistic, which `misfits` gives,
+    and each covariate's slope uses up a sample. The arrays are [..., cell].
+    """
+    lost = (misfits * doubt / np.maximum(sizes + doubt, 1)).sum(axis=-1)
+    kept = 1 - lost / np.maximum(misfits.sum(axis=-1), _TOLERANCE)
+    return np.asarray(kept * np.maximum(1 - n_slopes / np.maximum(sizes.sum(axis=-1), 1), 0))
+
+
 def log_odds(shares: Floats) -> Floats:
     odds = shares / (1 - shares)
     take_logarithms(odds)

@@ -38,6 +38,7 @@ class Tests(NamedTuple):
     directions: Array  # [direction, cell]
     values: Array  # [row, observation, column]
     sizes: Array  # [row, cell]: its samples
+    misfits: Array  # [row, cell]: gets its term of Pearson's χ², at the fit without interaction
     starts: Array  # [row, effect], from which its fit sets out
     floor: float  # a statistic below this may be reported as 0
     needs: Array  # [freedom]: if all contrasts together give less, every statistic may be
@@ -204,7 +205,8 @@ def _precision(tests: Tests, sizes: Array, freedom: float, deviance: float, work
 
 
 @inlined
-def _test(data: Observations, tests: Tests, sizes: Array, work: Work, result: Array) -> None:
+def _test(data: Observations, tests: Tests, row: int, work: Work, result: Array) -> None:
+    sizes = tests.sizes[row]
     first, count = _keep_estimable(tests.contrasts, sizes, work), _n_contrasts(work)
     result[FREEDOM], result[N_TESTS] = count - first, 1
     if first == count:
@@ -220,6 +222,9 @@ def _test(data: Observations, tests: Tests, sizes: Array, work: Work, result: Ar
     base = -work.system[-1, -1]
     precision = _precision(tests, sizes, count - first, deviance + data.tolerance, work)
     _copy(tests.null, work.effects)
+    for cell in range(len(sizes)):
+        residual = work.border[cell, -1]
+        tests.misfits[row, cell] = residual * residual / work.weights[cell]
     result[GENERAL] = solve(count, work) - base
     _copy(tests.steps[-1], work.step)
     result[N_TESTS] += _score_directions(tests, first, base, work)
@@ -238,7 +243,7 @@ def test_contrasts(tests: Tests, shared: Observations, work: Work, results: Arra
             tests.values[row], members, starts, columns, codes, is_linear, tolerance, stiffness
         )
         _copy(work.effects, tests.starts[row])
-        _test(data, tests, tests.sizes[row], work, results[row])
+        _test(data, tests, row, work, results[row])
 
 
 @inlined

@@ -52,9 +52,16 @@ class Cohort:
         null, full = self.model(*smaller).fit(), self.model(*smaller, *added)
         point = np.append(null.params, np.zeros(len(added)))
         score = full.score(point) @ np.linalg.solve(-full.hessian(point), full.score(point))
-        return min(
-            score, 2 * (full.fit(start_params=point, method="bfgs", gtol=1e-4).llf - null.llf)
-        )
+        ratio = 2 * (full.fit(start_params=point, method="bfgs", gtol=1e-4).llf - null.llf)
+        return min(score, ratio) * self.kept(smaller, null.params)
+
+    def kept(self, smaller, slopes):
+        """What small cells and the one covariate leave of a statistic of the first two SNPs."""
+        cells = (3 * self.codes[0] + self.codes[1] == np.arange(9)[:, None]) & self.is_called
+        residuals = self.model(*smaller, *cells).score(np.append(slopes, np.zeros(9)))[-9:]
+        parts = residuals**2 / (cells[:, self.is_event].sum(axis=1) - residuals)
+        sizes = cells.sum(axis=1)
+        return np.average(sizes / (sizes + 1.25), weights=parts) * (1 - 1 / sizes.sum())
 
 
 @pytest.fixture(

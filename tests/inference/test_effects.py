@@ -111,7 +111,8 @@ def test_the_p_value_is_that_of_the_general_test_uncorrected():
     )
     score = less.score_test(exog_extra=cells[:, [4, 5, 7, 8]])[0].item()
     found = effects(study, [0, 1])
-    expected = stats.chi2.sf(min(score, less.deviance - more.deviance), 4)
+    kept = 1 - columns.shape[1] / len(outcome)
+    expected = stats.chi2.sf(kept * min(score, less.deviance - more.deviance), 4)
     assert found["p"] == pytest.approx([expected] * 9, rel=1e-3) and set(found["df"]) == {4}
 
 

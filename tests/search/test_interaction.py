@@ -15,7 +15,7 @@ import mdrtool
 from mdrtool.inference.adjustment import adjust
 from mdrtool.inference.cells import cell_sums, code_weights
 from mdrtool.inference.interaction import InteractionTest
-from mdrtool.outcomes import Trait
+from mdrtool.outcomes import Survival, Trait
 from mdrtool.study import Covariate
 
 
@@ -84,8 +84,18 @@ def least_p(outcome, codes, levels, covariates, is_trait):
                     tests.append(term)
     small = designs(codes, covariates)[0]
     statistic = linear_statistic if is_trait else logistic_statistic
-    tails = [stats.chi2.sf(statistic(outcome, small, terms), terms.shape[1]) for terms in tests]
+    kept = 1 if is_trait else 1 - covariates.shape[1] / len(outcome)
+    if not is_trait and math.prod(levels) > 9:
+        kept *= kept_by_cells(outcome, small, indicators(codes))
+    tails = [stats.chi2.sf(kept * statistic(outcome, small, own), own.shape[1]) for own in tests]
     return min(len(tests) * min(tails), 1)
+
+
+def kept_by_cells(outcome, small, cells):
+    with warnings.catch_warnings(action="ignore"):
+        risks = sm.GLM(outcome, small, sm.families.Binomial()).fit().mu
+    parts = ((outcome - risks) @ cells) ** 2 / ((risks * (1 - risks)) @ cells + 1e-12)
+    return np.average(cells.sum(axis=0) / (cells.sum(axis=0) + 0.5), weights=parts + 1e-300)
 
 
 def logistic_statistic(outcome, small, terms):
@@ -154,6 +164,18 @@ def test_a_sparse_table_of_many_values_is_fitted_through_its_margins(levels):
     age = np.random.default_rng(1).normal(data.outcome / 2)
     study = replace(data.study, covariates=[Covariate("age", age)])
     check_each(data, study, len(levels), covariates=age[:, None])
+
+
+@pytest.mark.parametrize("is_timed", [False, True])
+def test_noise_in_sparse_tables_is_no_interaction(is_timed):
+    levels = [3] * 4 + [10] * 4
+    data, random = draw(0, 350, 350, levels), np.random.default_rng(0)
+    data.codes[:] = random.integers(0, levels, (700, 8)).T
+    times = Survival.of(random.random(700), np.ones(700, bool))
+    study = replace(data.study, outcome=times) if is_timed else data.study
+    pairs = itertools.combinations(range(4, 8), 2)
+    rows = np.array([[place % 4, *pair] for place, pair in enumerate(pairs)])
+    assert np.median(interaction_test(study).p_values(rows, 1)) > 0.2
 
 
 @pytest.mark.parametrize("seed", range(4))
