@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import llvmlite
+import llvmlite.binding
 import numba
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -49,14 +49,19 @@ class KernelCache(NullCache):
         if data != _sealed(data[:-_SEAL_BYTES]):
             _announce_compiling()
             return None
-        return CompileResult._rebuild(target_context, *pickle.loads(data[:-_SEAL_BYTES]))
+        (name, kind, machine_code), function, *rest = pickle.loads(data[:-_SEAL_BYTES])
+        # Numba's bitcode is slower to load than the machine code, and only names the entry point.
+        library = name, kind, (machine_code, llvmlite.binding.parse_assembly("").as_bitcode())
+        target_context.codegen()._engine._defined_symbols.add(function.llvm_cpython_wrapper_name)
+        return CompileResult._rebuild(target_context, library, function, *rest)
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         with suppress(OSError, RuntimeError, MdrtoolError):
             path = self._path(sig, cres.target_context)
             path.parent.mkdir(parents=True, exist_ok=True)
+            (name, kind, (machine_code, _)), *rest = cres._reduce()
             with replacing(path) as draft:
-                draft.write_bytes(_sealed(dumps(cres._reduce())))
+                draft.write_bytes(_sealed(dumps(((name, kind, machine_code), *rest))))
 
     @contextmanager
     def turn(self, signature: Any, context: Any) -> Iterator[None]:

@@ -197,7 +197,8 @@ def _check_same_samples(first: SampleTable, other: SampleTable) -> None:
 
 
 def _with_unique_names(factors: list[Factor]) -> list[Factor]:
-    names = number_repeats([factor.name for factor in factors])
+    if (names := number_repeats(given := [factor.name for factor in factors])) is given:
+        return factors
     return [
         factor if factor.name == name else factor._replace(name=name)
         for factor, name in zip(factors, names, strict=True)
