@@ -7,17 +7,21 @@ each caller, which triples the wait on a first run. Here only whole kernels go t
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
 import numpy as np
-from numba.core import compiler, types
+from numba.core import compiler, ir, lowering, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import register_pass
 from numba.core.registry import cpu_target
+from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
@@ -31,6 +35,7 @@ signed: Any = np.int64
 
 # Callers own all memory, so kernels need neither an allocator nor reference counts.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
+_FEW_BLOCKS = 12  # of a helper that LLVM may still inline
 
 
 class Call(NamedTuple):
@@ -69,7 +74,9 @@ def helper(function: Function, inline: bool = False) -> Function:
         flags.no_compile = True
         library = _HelperLibrary(context.codegen(), function.__name__)
         contexts = (cpu_target.typing_context, context)
-        result = compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+        result = compiler.compile_extra(
+            *contexts, function, arguments, None, flags, {}, library, pipeline_class=_Compiler
+        )
         # These hold every stage of the compiler's work.
         return result._replace(type_annotation=None, metadata=None)
 
@@ -131,10 +138,9 @@ class _KernelLibrary(JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:
                 function.linkage = "internal"
-                if (
-                    not any(b"alwaysinline" in own for own in function.attributes)
-                    and len(list(function.blocks)) > 12
-                ):
+                # It would then also inline whatever has one caller, and run out of registers.
+                is_forced = any(b"alwaysinline" in own for own in function.attributes)
+                if not is_forced and len(list(function.blocks)) > _FEW_BLOCKS:
                     function.add_function_attribute("noinline")
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
@@ -160,7 +166,35 @@ def _callers_first(libraries: list[Any]) -> list[Any]:
     return list(dict.fromkeys(reversed(found)))[::-1]
 
 
-class _KernelCompiler(compiler.Compiler):
+class _Lowering(lowering.Lower):
+    """What is set once, at the start, stays a value. From memory, each use loads a whole tuple."""
+
+    def _find_singly_assigned_variable(self) -> None:
+        super()._find_singly_assigned_variable()
+        targets = [
+            [line.target.name for line in block.find_insts(ir.Assign)]
+            for _, block in sorted(self.blocks.items())
+        ]
+        counts = Counter(chain.from_iterable(targets))
+        self._singly_assigned_vars.update(name for name in targets[0] if counts[name] == 1)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _LoweringPass(NativeLowering):
+    _name, lowering_class = "lowering_of_kernels", _Lowering
+
+
+class _Compiler(compiler.Compiler):
+    def define_pipelines(self) -> list[Any]:
+        (steps,) = super().define_pipelines()
+        steps.passes = [
+            (_LoweringPass if own is NativeLowering else own, name) for own, name in steps.passes
+        ]
+        steps.finalize()
+        return [steps]
+
+
+class _KernelCompiler(_Compiler):
     def __init__(self, typing_context: Any, context: Any, _library: Any, *rest: Any) -> None:
         library = _KernelLibrary(context.codegen(), "kernel")
         library.enable_object_caching()
