@@ -16,7 +16,7 @@ from mdrtool.kernels.search.lanes import assess_lane, take_bit
 from mdrtool.kernels.search.layout import Bars, Block, Design, FoldMargin
 from mdrtool.kernels.search.members import cross_members
 from mdrtool.kernels.search.rough import RoughFolds, RoughMargins, drop_losers, set_bars
-from mdrtool.kernels.search.survivors import fill_table, may_matter
+from mdrtool.kernels.search.survivors import Table, fill_table, may_rank
 from mdrtool.kernels.search.suspects import Suspects, examine, suspect
 from mdrtool.kernels.search.tiles import (
     Tile,
@@ -117,15 +117,13 @@ def _settle_singly(screen: Screen, bars: Bars, step: Step, found: int) -> int:
         left = lanes[group, WINS] | lanes[group, RANKS]
         while left:
             lane, left = take_bit(left)
-            members = of_head, tile.members[unsigned(group * LANES + lane)]
-            if may_matter(
-                design,
-                (screen.margins.bars, bars.score),
-                members,
-                ((tile, step.head, group), lane),
-                work,
-            ):
-                fill_table(members, (len(tile.totals), tile.tiling.n_cells), work, screen.exact)
+            table = Table(tile, step.head, group * LANES + lane, of_head)
+            is_sure, fit = (
+                design.by_fit or lanes[group, WINS] >> lane & 1 != 0,
+                screen.glances.fits[group, lane],
+            )
+            if is_sure or may_rank(design, bars.score, table, fit, work):
+                fill_table(table, work, screen.exact)
                 assess(design, screen.radices, screen.exact, screen.figures[found])
                 found = _nominate(screen, bars, step, group * LANES + lane, found)
     return found

@@ -6,9 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mdrtool.kernels.compiling import inlined, unsigned
+from mdrtool.kernels.compiling import helper, inlined, unsigned
 from mdrtool.kernels.search.arrangement import Arrangement, packed
-from mdrtool.kernels.search.layout import CASE, CONTROL
 from mdrtool.kernels.vectors import (
     LANES,
     Array,
@@ -71,40 +70,28 @@ def _with_shared(sums: Three, head: Vector, tail: Three, factor: Vector) -> Thre
 
 
 @inlined
-def _stored(sums: Three, cell: int, outcome: int, out: Array) -> Vector:
+def _store_three(sums: Three, cell: int, outcome: int, out: Array) -> None:
     store(out, cell, outcome, sums[0])
     store(out, cell + 1, outcome, sums[1])
     store(out, cell + 2, outcome, sums[2])
-    return sums[0] + sums[1] + sums[2]
 
 
-@inlined
-def _weigh_shared(
-    terms: Terms, outcome: int, members: tuple[Array, Array], cells: tuple[int, int], out: Array
-) -> Vector:
-    """What three cells of the head share with three of the tail, in one class. Gives their sum."""
-    zero, width = repeat(0, load_half(out, 0)), len(members[1]) - 1
-    first = second = third = zero, zero, zero
-    for term in range(
-        unsigned(terms.class_terms[outcome]), unsigned(terms.class_terms[outcome + 1])
-    ):
-        head = _three_cells(members[0], cells[0], terms.starts[term])
-        tail = _three_cells(members[1], cells[1], terms.starts[term])
-        mask, factor = load_half(terms.masks[term], 0), load_half(terms.factors[term], 0)
-        first = _with_shared(first, head[0] & mask, tail, factor)
-        second = _with_shared(second, head[1] & mask, tail, factor)
-        third = _with_shared(third, head[2] & mask, tail, factor)
-    cell = cells[0] * width + cells[1]
-    total = _stored(first, cell, outcome, out) + _stored(second, cell + width, outcome, out)
-    return total + _stored(third, cell + 2 * width, outcome, out)
-
-
-@inlined
-def count_folds(terms: Terms, members: tuple[Array, Array], out: Array) -> tuple[Vector, Vector]:
-    """Fill out[cell, class] from the `Members` of a head and a tail, and sum each class."""
-    controls = cases = repeat(0, load_half(out, 0))
-    for head_cell in range(0, len(members[0]) - 3, 3):
-        for tail_cell in range(0, len(members[1]) - 3, 3):
-            controls += _weigh_shared(terms, CONTROL, members, (head_cell, tail_cell), out)
-            cases += _weigh_shared(terms, CASE, members, (head_cell, tail_cell), out)
-    return controls, cases
+@helper
+def count_square(
+    terms: Terms, members: tuple[Array, Array], cells: tuple[int, int], out: Array
+) -> None:
+    """Fill out[cell, class] with what three cells of a head share with three of a tail."""
+    zero = repeat(0, load_half(out, 0))
+    for outcome in range(2):
+        first = second = third = zero, zero, zero
+        start, stop = terms.class_terms[outcome], terms.class_terms[outcome + 1]
+        for term in range(unsigned(start), unsigned(stop)):
+            head = _three_cells(members[0], cells[0], terms.starts[term])
+            tail = _three_cells(members[1], cells[1], terms.starts[term])
+            mask, factor = load_half(terms.masks[term], 0), load_half(terms.factors[term], 0)
+            first = _with_shared(first, head[0] & mask, tail, factor)
+            second = _with_shared(second, head[1] & mask, tail, factor)
+            third = _with_shared(third, head[2] & mask, tail, factor)
+        _store_three(first, 0, outcome, out)
+        _store_three(second, 3, outcome, out)
+        _store_three(third, 6, outcome, out)

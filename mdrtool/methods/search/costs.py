@@ -22,9 +22,9 @@ from mdrtool.methods.search.space import Space
 # For each cell of a combination: to judge the whole sample, and to count each of its samples.
 _PER_CELL, _PER_SAMPLE = 0.5, 0.00015
 # To count and judge a fold of it too. The independent rule and the likelihood need floats.
-_PER_FOLD, _PER_FOLD_IN_FLOATS = 0.1, 0.3
-# To look roughly at a survivor that may win a fold. One that may rank costs so many times more.
-_PER_SURVIVOR, _PER_SURVIVOR_SAMPLE, _RANKING = 2, 0.0012, 3
+_PER_FOLD, _PER_FOLD_IN_FLOATS = 0.12, 0.3
+# To look roughly at a survivor that may win a fold. One that may rank costs so many cells.
+_PER_SURVIVOR, _PER_SURVIVOR_SAMPLE, _RANKING = 2, 0.0012, 50
 # The same in a batch of permutations, where some cost comes with each permutation.
 _BATCH_PER_SAMPLE, _PER_PERMUTATION, _PER_LIKELIHOOD, _PER_VALIDATED_FOLD = 0.045, 0.06, 0.5, 0.065
 # How much of a table is cross-validated in a permutation: from order 1 on, and if independent.
@@ -37,7 +37,7 @@ _EARLY_COMBINATIONS, _EARLY_PER_SAMPLE = 3000, 2
 _CACHED_SAMPLES = 60_000
 # These are for the observed search, and for the permutations. Two are slowdowns, and the last is
 # for each sample, where a combination has a head or a tail of its own.
-_WITH_MISSING_CALLS, _WITH_WEIGHTS, _SORTING = (1.6, 1.4), (2.5, 8), (0.3, 4)
+_WITH_MISSING_CALLS, _WITH_WEIGHTS, _SORTING = (1.6, 1.4), (2.5, 12), (0.3, 4)
 
 
 class Costs(NamedTuple):
@@ -79,11 +79,10 @@ class Costs(NamedTuple):
     def saved_by_fold(self, order: int, n_tables: int, n_survivors: Array) -> float:
         """Seconds, if so many tables are all counted by fold and not just their survivors."""
         n_ranking = 0 if self.design.independent else n_survivors[RANKS]
-        singly = (n_survivors[WINS] + _RANKING * n_ranking) * (
-            _PER_SURVIVOR + _PER_SURVIVOR_SAMPLE * self.n_samples
-        )
-        together = n_tables * self._all_folds() * (1 + self.incomplete)
-        return float(3**order * (singly - together) * self.cpu_slowness * 1e-9)
+        n_cells = 3**order * n_survivors[WINS] + _RANKING * n_ranking
+        singly = n_cells * (_PER_SURVIVOR + _PER_SURVIVOR_SAMPLE * self.n_samples)
+        together = 3**order * n_tables * self._all_folds() * (1 + self.incomplete)
+        return float((singly - together) * self.cpu_slowness * 1e-9)
 
     def permuted(self, space: Space, count: int) -> float:
         """Seconds for one combination in this many permutations."""

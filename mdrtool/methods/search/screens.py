@@ -69,7 +69,7 @@ def new_screen(
         Suspects.allocate(design, engine.arrangement, radices, n_nominees),
         rough,
         RoughMargins.allocate(tile),
-        Survivor.allocate(design, terms, heads.members, tile)
+        Survivor.allocate(design, terms)
         if terms
         else FoldTables.allocate(design, radices, engine.count_dtype),
         Tallies.allocate(design, radices),
