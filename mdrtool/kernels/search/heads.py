@@ -88,6 +88,15 @@ def n_counted(n_strata: int) -> int:
     return max(n_strata - 2, 2)
 
 
+@inlined
+def _list_shared(
+    sets: tuple[Array, Array], pair: int, wanted: int, samples: Array, end: int
+) -> int:
+    shared = sets[0][pair] & sets[1][pair] & wanted
+    list_ones(samples, end, shared, unsigned(2 * WORD) * pair)
+    return end + count_ones(shared)
+
+
 @helper
 def _list_cell(
     arrangement: Arrangement, sets: tuple[Array, Array], head: Head, cell: int, end: int
@@ -95,24 +104,25 @@ def _list_cell(
     """List the samples of both sets from `end` on, once for each list that holds their weights."""
     (samples, starts, stops), n_strata = head.segments, head.weights.shape[1]
     n_lists, n_common = len(arrangement.lists), arrangement.common.shape[1]
-    # A class takes two words at a time, and a fold one.
-    step, wanted = (
-        (2, unsigned(-1)) if n_strata == 2 else (n_strata // 2 - 1, unsigned(2**WORD - 1))
-    )
     for stratum in range(n_counted(n_strata)):
         first, stop = arrangement.class_words[stratum % 2], arrangement.class_words[stratum % 2 + 1]
         weight = 0
         for index in range(n_lists):
-            key, start = (cell * n_strata + stratum) * n_lists + index, end
-            word, ones = first + stratum // 2, arrangement.lists[index]
-            while word < stop:
-                pair = unsigned(word >> 1)
+            key, start = unsigned((cell * n_strata + stratum) * n_lists + index), end
+            ones = arrangement.lists[index]
+            # A class takes two words at a time, and a fold one.
+            for pair in range(unsigned(first >> 1), unsigned(stop >> 1 if n_strata == 2 else 0)):
                 if ones[pair]:
-                    shared = sets[0][pair] & sets[1][pair] & ones[pair]
-                    shared &= wanted << unsigned(WORD * (word & 1))
-                    list_ones(samples, end, shared, 2 * WORD * pair)
-                    end += count_ones(shared)
-                word += step
+                    end = _list_shared(sets, pair, ones[pair], samples, end)
+            for word in range(
+                first + stratum // 2, stop if n_strata > 2 else 0, arrangement.n_folds
+            ):
+                pair, half = (
+                    unsigned(word >> 1),
+                    unsigned(2**WORD - 1) << unsigned(WORD * (word & 1)),
+                )
+                if ones[pair] & half:
+                    end = _list_shared(sets, pair, ones[pair] & half, samples, end)
             own = index - (n_lists - n_common)
             factor = 1 << index if own < 0 else arrangement.common[stratum % 2, own]
             starts[key], stops[key], weight = start, end, weight + (end - start) * factor

@@ -176,5 +176,6 @@ class Scan:
         n_runs = max(round(math.sqrt(2 * area) / _RUN), area // (most_heads * _RUN), 1)
         n_runs = min(n_runs, 4 * _MAX_CALL_BYTES // (n_samples * _RUN), _MAX_RUNS)
         n_tails = (n_runs * _RUN or _RUN // 4) // tail_size**2
-        n_heads = max(area // min(n_tails, math.comb(len(levels), tail_size)), _MIN_HEADS)
+        usual_span = min(n_tails, math.comb(len(levels) // space.n_free + tail_size, tail_size))
+        n_heads = max(area // usual_span, _MIN_HEADS)
         return BlockShape(tail_size, n_tails, min(n_heads, most_heads))
