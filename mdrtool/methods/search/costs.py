@@ -40,6 +40,11 @@ _CACHED_SAMPLES = 60_000
 _WITH_MISSING_CALLS, _WITH_WEIGHTS, _SORTING = (1.6, 1.4), (2.5, 12), (0.3, 4)
 
 
+def _passing(order: int) -> float:
+    """The higher the order, the more tables pass the first bounds."""
+    return float(1.5 ** max(order - 2, 0))
+
+
 class Costs(NamedTuple):
     design: Design
     n_samples: int
@@ -73,15 +78,14 @@ class Costs(NamedTuple):
         per_cell = _PER_CELL + _PER_SAMPLE * self._samples(False)
         if self.design.independent or space.order >= LARGE_ORDER or not self.may_look_singly:
             per_cell += self._all_folds()
-        # The higher the order, the more tables pass the first bounds.
-        return self._seconds(space, per_cell * max(1.6 ** (space.order - 2), 1), permuted=False)
+        return self._seconds(space, per_cell * _passing(space.order), permuted=False)
 
     def saved_by_fold(self, order: int, n_tables: int, n_survivors: Array) -> float:
         """Seconds, if so many tables are all counted by fold and not just their survivors."""
         n_ranking = 0 if self.design.independent else n_survivors[RANKS]
         n_cells = 3**order * n_survivors[WINS] + _RANKING * n_ranking
         singly = n_cells * (_PER_SURVIVOR + _PER_SURVIVOR_SAMPLE * self.n_samples)
-        together = 3**order * n_tables * self._all_folds() * (1 + self.incomplete)
+        together = 3**order * n_tables * self._all_folds() * (1 + self.incomplete) * _passing(order)
         return float((singly - together) * self.cpu_slowness * 1e-9)
 
     def permuted(self, space: Space, count: int) -> float:
