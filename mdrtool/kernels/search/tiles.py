@@ -182,14 +182,17 @@ def count_side(tile: Tile, side: Head, strips: Run, out: Array) -> None:
     """Fill `out` like `counts`, in a run of strips."""
     n_strata, n_cells = len(tile.margins), signed(side.layout[N_CELLS])
     largest = signed(side.layout[LARGEST])
+    # A class is derived while its counts are in the cache. Folds are short, and are read in turn.
+    together = 1 if n_strata == 2 else n_counted(n_strata)
     for strip in range(strips[0], strips[1]):
-        for stratum in range(n_counted(n_strata)):
+        for first in range(0, n_counted(n_strata), together):
             for cell in range(n_cells):
-                if cell != largest:
+                for stratum in range(first, first + together * (cell != largest)):
                     _count_key(tile, side.segments, out, cell * n_strata + stratum, strip)
-            slot = strip * SLOTS
-            keys, whole = (stratum, n_cells, n_strata), load_row(tile.margins, stratum, slot)
-            derive(out, keys, largest * n_strata + stratum, slot, whole)
+            for stratum in range(first, first + together):
+                keys, slot = (stratum, n_cells, n_strata), strip * SLOTS
+                whole = load_row(tile.margins, stratum, slot)
+                derive(out, keys, largest * n_strata + stratum, slot, whole)
 
 
 @helper

@@ -23,8 +23,9 @@ from mdrtool.methods.search.space import Space
 _PER_CELL, _PER_SAMPLE = 0.5, 0.00015
 # To count and judge a fold of it too. The independent rule and the likelihood need floats.
 _PER_FOLD, _PER_FOLD_IN_FLOATS = 0.12, 0.3
-# To look roughly at a survivor that may win a fold. One that may rank costs so many cells.
-_PER_SURVIVOR, _PER_SURVIVOR_SAMPLE, _RANKING = 2, 0.0012, 50
+# To look roughly at a survivor that may win, and at each sample of one fold. One that may rank
+# costs as much as so many cells.
+_PER_SURVIVOR, _PER_SURVIVOR_SAMPLE, _RANKING = 2, 0.012, 50
 # The same in a batch of permutations, where some cost comes with each permutation.
 _BATCH_PER_SAMPLE, _PER_PERMUTATION, _PER_LIKELIHOOD, _PER_VALIDATED_FOLD = 0.045, 0.06, 0.5, 0.065
 # How much of a table is cross-validated in a permutation: from order 1 on, and if independent.
@@ -84,7 +85,8 @@ class Costs(NamedTuple):
         """Seconds, if so many tables are all counted by fold and not just their survivors."""
         n_ranking = 0 if self.design.independent else n_survivors[RANKS]
         n_cells = 3**order * n_survivors[WINS] + _RANKING * n_ranking
-        singly = n_cells * (_PER_SURVIVOR + _PER_SURVIVOR_SAMPLE * self.n_samples)
+        fold_size = self.n_samples / (len(self.design.sizes) - 1)
+        singly = n_cells * (_PER_SURVIVOR + _PER_SURVIVOR_SAMPLE * fold_size)
         together = 3**order * n_tables * self._all_folds() * (1 + self.incomplete) * _passing(order)
         return float((singly - together) * self.cpu_slowness * 1e-9)
 

@@ -32,9 +32,10 @@ _UNSCREENED = 2 * 10**7
 # Tiles of any usual width fill a run of so many tails.
 _RUN = 2560
 _MAX_RUNS, _MIN_HEADS, _MAX_HEADS = 6, 256, 4096
-# A short search has smaller units, so that all threads get some.
-_UNITS_WANTED = 32
-_MAX_HEAD_BYTES = _MAX_TILE_BYTES = _MAX_CALL_BYTES = 64 << 20
+# A short search has smaller units, so that all threads get some, but none that is mostly overhead.
+_UNITS_WANTED, _LEAST_SECONDS = 32, 0.1
+_HEAD_BYTES_PER_SAMPLE = 1000
+_HEAD_BYTES = _MAX_TILE_BYTES = _MAX_CALL_BYTES = 64 << 20
 # With fewer factors than this, single ones as tails would leave most lanes of a triple empty.
 _FEW_FACTORS = 500
 # Seconds. Survivors must lose so many before the other screen is loaded, or perhaps compiled.
@@ -167,15 +168,17 @@ class Scan:
         head_bytes = (
             2 * engine.arrangement.n_entries + 48 * n_keys + (head_cells + 1) * n_samples // 6
         )
-        most_heads = min(_MAX_HEAD_BYTES // head_bytes + 1, _MAX_HEADS)
+        room = _HEAD_BYTES + _HEAD_BYTES_PER_SAMPLE * n_samples
+        most_heads = min(room // head_bytes + 1, _MAX_HEADS)
         # Crossed heads are not kept, and the more there are, the more share a side.
-        if space.n_free - tail_size == 2 and len(levels) * head_bytes < 2 * _MAX_HEAD_BYTES:
+        if space.n_free - tail_size == 2 and len(levels) * head_bytes < 2 * room:
             most_heads = 8 * _MAX_HEADS
-        area = space.size // _UNITS_WANTED
+        least_area = int(_LEAST_SECONDS / self._costs.on_any_cpu().observed(space))
+        area, n_earlier = max(space.size // _UNITS_WANTED, least_area), len(levels) // space.n_free
+        usual_heads = min(most_heads, math.comb(len(levels), space.n_free - tail_size))
         # A head takes longer to list than a tail to build.
-        n_runs = max(round(math.sqrt(2 * area) / _RUN), area // (most_heads * _RUN), 1)
-        n_runs = min(n_runs, 4 * _MAX_CALL_BYTES // (n_samples * _RUN), _MAX_RUNS)
+        n_runs = max(round(math.sqrt(2 * area) / _RUN), area * tail_size**2 // (usual_heads * _RUN))
+        n_runs = min(max(n_runs, 1), 4 * _MAX_CALL_BYTES // (n_samples * _RUN), _MAX_RUNS)
         n_tails = (n_runs * _RUN or _RUN // 4) // tail_size**2
-        usual_span = min(n_tails, math.comb(len(levels) // space.n_free + tail_size, tail_size))
-        n_heads = max(area // usual_span, _MIN_HEADS)
-        return BlockShape(tail_size, n_tails, min(n_heads, most_heads))
+        n_heads = area // min(n_tails, math.comb(n_earlier + tail_size, tail_size))
+        return BlockShape(tail_size, n_tails, min(max(n_heads, _MIN_HEADS), most_heads))

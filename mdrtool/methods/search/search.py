@@ -49,7 +49,7 @@ from mdrtool.resources import available_threads
 from mdrtool.study import Study
 from mdrtool.wording import counted, listed
 
-_THREAD_BYTES, _THREAD_BYTES_PER_SAMPLE = 128 << 20, 1500
+_THREAD_BYTES, _THREAD_BYTES_PER_SAMPLE = 128 << 20, 2500
 _PLAIN_SECONDS = 5  # for which plain permutations are kept, though splitting be quicker
 _SIEVE = 0.3  # of the χ² of a main effect, which a table of residuals may understate
 
