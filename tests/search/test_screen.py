@@ -17,7 +17,7 @@ from mdrtool.inference.labels import Labels, labels_of
 from mdrtool.kernels.search import arrangement
 from mdrtool.kernels.search.exact import PER_FOLD, SCORE
 from mdrtool.kernels.search.whole_sample import Hinges
-from mdrtool.methods.search import leaders, margins, scan
+from mdrtool.methods.search import leaders, margins, scan, screens
 from mdrtool.methods.search.costs import Costs
 from mdrtool.methods.search.engine import Engine
 from mdrtool.methods.search.evidence import Evidence
@@ -236,6 +236,16 @@ def test_common_weights_have_lists_of_their_own(fold_rule, monkeypatch):
     labels = labels_of(study, SearchSettings(), adjust(study))
     assert (Engine(study, labels, Rule()).arrangement.common > 0).sum(axis=1).min() > 1
     assert_same(study, 2, Rule(), monkeypatch, fold_rule=fold_rule)
+
+
+@pytest.mark.parametrize("fold_rule", ["shuffled", "blocks"])
+def test_long_strips_are_counted_in_pieces_for_several_heads(fold_rule, monkeypatch):
+    monkeypatch.setattr(screens, "_CACHED_PLACES", 0)
+    monkeypatch.setattr(screens, "_HEADS_TOGETHER", 5)
+    data, _ = eventful(5, 12_000, 14, baseline=-2, missing=0.01)
+    assert_same(data.study, 2, Rule(), monkeypatch, fold_rule=fold_rule, folds=2)
+    age = Covariate("age", np.random.default_rng(0).normal(size=12_000))
+    assert_same(replace(data.study, covariates=[age]), 2, Rule(), monkeypatch, fold_rule=fold_rule)
 
 
 def test_weights_that_are_all_common(monkeypatch):

@@ -45,6 +45,7 @@ _AHEAD = 192
 # Four binary digits of a count in every column, lowest first.
 Nibble: TypeAlias = tuple[Vector, Vector, Vector, Vector]
 Place: TypeAlias = tuple[int, int]  # a key and a slot
+Piece: TypeAlias = tuple[int, int]  # which, and of how many that each segment is cut into
 
 
 class Weights(NamedTuple):
@@ -246,17 +247,28 @@ def count_numbers(
 
 
 @inlined
-def _weigh_run(strip: Array, segments: Segments, keys: range, skip: int, out: Array) -> None:
+def _ends(segments: Segments, key: int, piece: Piece) -> tuple[int, int]:
+    start, stop = signed(segments.starts[unsigned(key)]), signed(segments.stops[unsigned(key)])
+    if piece[1] == 1:
+        return start, stop
+    length = (stop - start) // (GAP * piece[1]) * GAP + GAP
+    return min(start + piece[0] * length, stop), min(start + (piece[0] + 1) * length, stop)
+
+
+@inlined
+def _weigh_run(
+    strip: Array, segments: Segments, keys: range, part: tuple[Piece, int], out: Array
+) -> None:
     """Fill `out` with the binary digits of the weighted counts, lowest first.
 
     Once the samples with some digit in their weights are added, that digit of the sum is final.
     It is set aside, and the rest is halved.
     """
-    (samples, starts, stops), zero, digit = segments, repeat(0, strip), 0
+    (piece, skip), samples, zero, digit = part, segments.samples, repeat(0, strip), 0
     low = middle = high = zero, zero, zero, zero
     for key in keys:
-        start = signed(starts[unsigned(key)]) + skip
-        stop = min(signed(stops[unsigned(key)]), start + _LONG_RUN)
+        start, stop = _ends(segments, key, piece)
+        start, stop = start + skip, min(stop, start + skip + _LONG_RUN)
         while start < stop:
             run = start, min(start + 256, stop)
             low, middle, overflow = _add_run(strip, samples, run, (low, middle))
@@ -296,22 +308,39 @@ def _byte(digits: Array, place: int, counts: Array) -> Vector:
 
 
 @inlined
-def _weigh_runs(
-    strip: Array, segments: Segments, keys: range, work: tuple[int, Array], counts: Array, at: Place
+def _lists_of(weights: Weights, key: int, term: int) -> tuple[int, int]:
+    """Term 0 is for the binary digits, and each other for a common weight."""
+    first = key * (weights.n_digits + weights.common.shape[1]) + weights.n_digits
+    return first + term - 1 if term else first - weights.n_digits, first + term
+
+
+@inlined
+def longest_list(segments: Segments, weights: Weights, key: int, term: int, piece: Piece) -> int:
+    (first, last), longest = _lists_of(weights, key, term), 0
+    for own in range(first, last):
+        start, stop = _ends(segments, own, piece)
+        longest = max(longest, stop - start)
+    return longest
+
+
+@helper
+def count_term(
+    strip: Array, segments: Segments, weights: Weights, counts: Array, at: tuple[Place, int, Piece]
 ) -> None:
-    """For the binary digits at these keys. Given a factor too, add so many times their sum."""
-    (factor, digits), (key, slot), longest, skip = work, at, 0 if work[0] else 1, 0
-    for own in keys:
-        longest = max(longest, segment_size(segments, own))
-    while skip < longest:
-        _weigh_run(strip, segments, keys, skip, digits)
+    """Add a piece of a term to the row at counts[key, slot]. The first of all starts it."""
+    (key, slot), term, piece = at
+    first, last = _lists_of(weights, key, term)
+    keys, digits = range(first, last), weights.digits[min(term, 1)]
+    factor, is_first = weights.common[key % 2, term - 1] if term else 1, term + piece[0] == 0
+    longest = max(longest_list(segments, weights, key, term, piece), int(is_first))
+    for skip in range(0, longest, _LONG_RUN):
+        _weigh_run(strip, segments, keys, (piece, skip), digits)
         row = _byte(digits, 0, counts)
         for place in range(1, min(counts.itemsize, (len(keys) + 18) // 8)):
             row |= _byte(digits, place, counts) << 8 * place
-        if skip or factor:
-            row = row * max(factor, 1) + load_row(counts, key, slot)
+        if skip or not is_first:
+            row = row * factor + load_row(counts, key, slot)
         store(counts, key, slot, row)
-        skip += _LONG_RUN
 
 
 @inlined
@@ -319,19 +348,13 @@ def count_weights(
     strip: Array, segments: Segments, weights: Weights, counts: Array, at: Place
 ) -> None:
     """Fill the row at counts[key, slot] from a segment for each list of the `Arrangement`."""
-    (key, slot), (n_digits, common, digits) = at, weights
-    first = key * (n_digits + common.shape[1])
-    if n_digits + common.shape[1] == 1 and segment_size(segments, key) <= _RUN:
-        start, stop = signed(segments.starts[unsigned(key)]), signed(segments.stops[unsigned(key)])
+    (key, slot), n_common = at, weights.common.shape[1]
+    if weights.n_digits + n_common == 1 and segment_size(segments, key) <= _RUN:
+        start, stop = _ends(segments, key, (0, 1))
         count_samples(strip, segments.samples, start, stop, counts, key, slot)
         return
-    for index in range(-1, common.shape[1]):
-        if index < 0:
-            keys, work = range(first, first + n_digits), (0, digits[0])
-        else:
-            keys = range(first + n_digits + index, first + n_digits + index + 1)
-            work = max(common[key % 2, index], 1), digits[1]
-        _weigh_runs(strip, segments, keys, work, counts, at)
+    for term in range(1 + n_common):
+        count_term(strip, segments, weights, counts, (at, term, (0, 1)))
 
 
 @helper

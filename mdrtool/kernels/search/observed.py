@@ -22,12 +22,13 @@ from mdrtool.kernels.search.tiles import (
     Tile,
     build_tile,
     count_crossed,
+    count_parts,
     count_side,
     strips_of,
     sum_folds,
 )
 from mdrtool.kernels.search.whole_sample import RANKS, WINS, Glances, glance_at_tile
-from mdrtool.kernels.vectors import LANES, WIDE, Array
+from mdrtool.kernels.vectors import LANES, WIDE, Array, load, store
 
 _MOST_PREFETCHED = 64  # lines of the cache
 
@@ -181,13 +182,28 @@ def _recall(tile: Tile, side: Side, part: int, strips: tuple[int, int], recent: 
 
 
 @inlined
+def _count_with_others(tile: Tile, heads: Heads, part: int) -> None:
+    (counts, stamps), side = heads.recent[0], heads.sides[0]
+    first = part - part % len(stamps)
+    if stamps[0] != first + 1:
+        stamps[0], parts = first + 1, (first, min(first + len(stamps), len(side.factors)))
+        count_parts(tile, heads.everyone, side, parts, counts)
+    for key in range(counts.shape[1]):
+        for slot in range(counts.shape[2]):
+            store(tile.counts, key, slot, load(counts, part - first, key, slot))
+
+
+@inlined
 def _count(screen: Screen, number: int, strips: tuple[int, int]) -> Head:
     """Fill the tile's counts for the head of this number."""
     heads, tile, (rows, columns) = screen.heads, screen.tile, screen.heads.sides
     row = signed(rows.of_head[unsigned(number)])
     if not len(columns.factors):
-        _prefetch_part(rows, row)
-        count_side(tile, part_of(rows, row), strips, tile.counts)
+        if len(heads.recent[0].stamps) > 1:
+            _count_with_others(tile, heads, row)
+        else:
+            _prefetch_part(rows, row)
+            count_side(tile, part_of(rows, row), strips, tile.counts)
         return part_of(rows, row)
     column = signed(columns.of_head[unsigned(number)])
     sides = part_of(rows, row), part_of(columns, column)

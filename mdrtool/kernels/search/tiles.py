@@ -16,16 +16,20 @@ from mdrtool.kernels.search.counting import (
     STRIP_COLUMNS,
     Segments,
     Weights,
+    count_term,
     count_weights,
     derive,
+    longest_list,
 )
 from mdrtool.kernels.search.heads import (
     LARGEST,
     N_CELLS,
     Head,
+    Side,
     crossed_cell,
     crossing_of,
     n_counted,
+    part_of,
 )
 from mdrtool.kernels.search.members import mark_members
 from mdrtool.kernels.vectors import (
@@ -45,6 +49,7 @@ from mdrtool.kernels.vectors import (
 _SQUARE = WORD + 1
 N_MARKS = STRIP_COLUMNS // WORD * _SQUARE
 _WELL_FILLED = 0.9
+_PIECE = 4000  # samples, whose rows of a strip stay in the cache
 
 Run: TypeAlias = tuple[int, int]  # the first, and one more than the last
 
@@ -177,6 +182,16 @@ def build_tile(
             _count_key(tile, everyone.segments, tile.margins, stratum, strip)
 
 
+@inlined
+def _derive_largest(tile: Tile, side: Head, stratum: int, strip: int, out: Array) -> None:
+    n_strata, slot = len(tile.margins), strip * SLOTS
+    keys, whole = (
+        (stratum, signed(side.layout[N_CELLS]), n_strata),
+        load_row(tile.margins, stratum, slot),
+    )
+    derive(out, keys, side.layout[LARGEST] * n_strata + stratum, slot, whole)
+
+
 @helper
 def count_side(tile: Tile, side: Head, strips: Run, out: Array) -> None:
     """Fill `out` like `counts`, in a run of strips."""
@@ -190,9 +205,27 @@ def count_side(tile: Tile, side: Head, strips: Run, out: Array) -> None:
                 for stratum in range(first, first + together * (cell != largest)):
                     _count_key(tile, side.segments, out, cell * n_strata + stratum, strip)
             for stratum in range(first, first + together):
-                keys, slot = (stratum, n_cells, n_strata), strip * SLOTS
-                whole = load_row(tile.margins, stratum, slot)
-                derive(out, keys, largest * n_strata + stratum, slot, whole)
+                _derive_largest(tile, side, stratum, strip, out)
+
+
+@helper
+def count_parts(tile: Tile, everyone: Head, side: Side, parts: Run, out: Array) -> None:
+    """As `count_side`, for strips that outgrow the cache: each piece serves several parts."""
+    n_strata, weights = len(tile.margins), tile.weights
+    for strip in range(tile.tiling.strips):
+        for stratum in range(n_counted(n_strata)):
+            for term in range(1 + weights.common.shape[1]):
+                size = longest_list(everyone.segments, weights, stratum, term, (0, 1))
+                n_pieces = size // _PIECE + 1
+                for turn in range(n_pieces * (parts[1] - parts[0])):
+                    piece, place = divmod(turn, parts[1] - parts[0])
+                    own = part_of(side, parts[0] + place)
+                    for cell in range(own.layout[N_CELLS]):
+                        if cell != own.layout[LARGEST]:
+                            at = (cell * n_strata + stratum, strip * SLOTS), term, (piece, n_pieces)
+                            count_term(tile.strips[strip], own.segments, weights, out[place], at)
+            for place in range(parts[1] - parts[0]):
+                _derive_largest(tile, part_of(side, parts[0] + place), stratum, strip, out[place])
 
 
 @helper

@@ -35,7 +35,7 @@ _SHUFFLE, _SHUFFLE_PER_SAMPLE = 25_000, 5
 # The first combinations of a batch meet low bars, and each sample of theirs is counted by fold.
 _EARLY_COMBINATIONS, _EARLY_PER_SAMPLE = 3000, 2
 # A sample costs twice as much once there are this many, since strips outgrow the cache.
-_CACHED_SAMPLES = 60_000
+_CACHED_SAMPLES, _SAMPLES_PER_LIST = 60_000, 20_000
 # These are for the observed search, and for the permutations. Two are slowdowns, and the last is
 # for each sample, where a combination has a head or a tail of its own.
 _WITH_MISSING_CALLS, _WITH_WEIGHTS, _SORTING = (1.6, 1.4), (2.5, 12), (0.3, 4)
@@ -88,6 +88,8 @@ class Costs(NamedTuple):
         fold_size = self.n_samples / (len(self.design.sizes) - 1)
         singly = n_cells * (_PER_SURVIVOR + _PER_SURVIVOR_SAMPLE * fold_size)
         together = 3**order * n_tables * self._all_folds() * (1 + self.incomplete) * _passing(order)
+        # Each list of a common weight is cut into folds too.
+        together *= 1 + self.design.is_weighted * self.n_samples / _SAMPLES_PER_LIST
         return float((singly - together) * self.cpu_slowness * 1e-9)
 
     def permuted(self, space: Space, count: int) -> float:

@@ -26,6 +26,8 @@ _NOMINEES_PER_ROUND = 256
 # Parts of the places whose marks fit the cache together.
 _PARTS = 12
 _CACHED_SAMPLES, _CACHED_KEYS = 8192, 300
+# Strips that are longer are counted for so many heads at a time.
+_CACHED_PLACES, _HEADS_TOGETHER = 30_000, 64
 _MAX_RECENT_BYTES = 16 << 20
 
 
@@ -159,11 +161,13 @@ def _new_heads(arrangement: Arrangement, block: Block, tile: Tile, has_survivors
         )
 
     def new_recent(side: Side) -> Recent:
-        """Parts that do not come back need one place."""
+        """Parts that do not come back need one place, unless they are counted together."""
         shape = side.parts.weights.shape[1] * n_strata, tile.counts.shape[1]
         most = _MAX_RECENT_BYTES // (shape[0] * tile.counts[0].nbytes) + 1
         comes_back = np.count_nonzero(np.diff(side.of_head)) >= len(side.factors) > 0
         count = min(len(side.factors), most) if comes_back else 1
+        if not is_crossed and arrangement.n_places > _CACHED_PLACES:
+            count = max(min(len(side.factors), most, _HEADS_TOGETHER), 1)
         return Recent(vector_array((count, *shape), tile.counts.dtype), np.zeros(count, np.int64))
 
     rows = new_side(block.heads[:, :1], block.head_radices[:1])
