@@ -33,9 +33,9 @@ _INDEX = ir.IntType(32)
 
 
 def vector_array(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Zeroed vectors that do not straddle cache lines."""
+    """Zeroed vectors that do not straddle cache lines. Half a vector can be read past their end."""
     size = math.prod(shape) * LANES * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
+    memory = np.zeros(size + 128, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(*shape, LANES)
 

@@ -1,7 +1,7 @@
 """Judge tables whose folds were counted with the whole tile, with a different tail in each lane.
 
 This serves where the whole sample rules out too little: for folds that were not shuffled, for the
-independent rule, for the ranking by likelihood, and for large tables.
+independent rule, for the ranking by likelihood, and while many tables survive.
 """
 
 from __future__ import annotations
@@ -41,6 +41,7 @@ from mdrtool.kernels.search.tiles import Tile, Tiling, all_called, has_missing, 
 from mdrtool.kernels.search.validation import FoldWork, cross_validation, weigh_folds, without_fold
 from mdrtool.kernels.search.whole_sample import RANKS, WINS, Glances
 from mdrtool.kernels.vectors import (
+    LANES,
     WIDE,
     Array,
     Vector,
@@ -199,9 +200,10 @@ def _read_planes(
             if plane + unsigned(1) < n_cells:
                 store(out, cell + plane + unsigned(1), CONTROL, 0, some_controls)
                 store(out, cell + plane + unsigned(1), CASE, 0, some_cases)
-            for line in range(2):
-                prefetch(counts[key + unsigned(2), own], 64 * line)
-                prefetch(counts[key + unsigned(3), own], 64 * line)
+            # The next fold's counts.
+            for line in range(4):
+                following = (key + unsigned(2 + line // 2)) * unsigned(counts.shape[1]) + own
+                prefetch(counts, following * unsigned(LANES) + unsigned(line % 2 * 2 * LANES))
         store(out, cell, CONTROL, 0, controls)
         store(out, cell, CASE, 0, cases)
         key, cell = key + unsigned(step), cell + n_cells
@@ -212,6 +214,7 @@ def _read_fold(tables: tuple[Tile, Head, int], fold: int, out: Array) -> None:
     tile, head, group = tables
     n_strata = len(tile.margins)
     if 2 * fold == n_strata - 2:
+        # The totals of the other cells follow those of the first, as further keys would.
         _read_planes(tile.tiling, (tile.totals[0], head.totals), (0, 2, group), out)
     else:
         _read_planes(tile.tiling, (tile.counts, head.weights), (2 * fold, n_strata, group), out)

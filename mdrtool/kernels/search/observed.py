@@ -5,49 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mdrtool.kernels.compiling import helper, inlined, kernel, signed, unsigned
-from mdrtool.kernels.instructions import count_ones, prefetch
+from mdrtool.kernels.compiling import helper, inlined, kernel, unsigned
+from mdrtool.kernels.instructions import count_ones
 from mdrtool.kernels.search.arrangement import ArrangedCalls, Arrangement
 from mdrtool.kernels.search.cells import clear
 from mdrtool.kernels.search.exact import PER_FOLD, SCORE, Tallies, assess, assess_parts
 from mdrtool.kernels.search.folds import keep_contenders, read_tables
-from mdrtool.kernels.search.heads import Head, Side, cross, list_side, part_of
+from mdrtool.kernels.search.heads import Head, list_side
 from mdrtool.kernels.search.lanes import assess_lane, take_bit
 from mdrtool.kernels.search.layout import Bars, Block, Design, FoldMargin
 from mdrtool.kernels.search.members import cross_members
 from mdrtool.kernels.search.rough import RoughFolds, RoughMargins, drop_losers, set_bars
 from mdrtool.kernels.search.survivors import Table, fill_table, may_rank
 from mdrtool.kernels.search.suspects import Suspects, examine, suspect
+from mdrtool.kernels.search.tables import Heads, count_tables
 from mdrtool.kernels.search.tiles import (
     Tile,
     build_tile,
-    count_crossed,
-    count_parts,
-    count_side,
     strips_of,
-    sum_folds,
 )
 from mdrtool.kernels.search.whole_sample import RANKS, WINS, Glances, glance_at_tile
-from mdrtool.kernels.vectors import LANES, WIDE, Array, load, store
-
-_MOST_PREFETCHED = 64  # lines of the cache
-
-
-class Recent(NamedTuple):
-    """The counts of some parts of a side with the tile at hand."""
-
-    counts: Array  # vectors [part modulo their number, key, slot]
-    stamps: Array  # which part and strips each holds
-
-
-class Heads(NamedTuple):
-    """Those of one factor or none are the parts of the first side, and the other has no parts."""
-
-    everyone: Head
-    sides: tuple[Side, Side]
-    recent: tuple[Recent, Recent]
-    crossed: Head  # the one at hand
-    members: Array  # the vectors of its `Members`
+from mdrtool.kernels.vectors import LANES, WIDE, Array
 
 
 class Screen(NamedTuple):
@@ -119,11 +97,8 @@ def _settle_singly(screen: Screen, bars: Bars, step: Step, found: int) -> int:
         while left:
             lane, left = take_bit(left)
             table = Table(tile, step.head, group * LANES + lane, of_head)
-            is_sure, fit = (
-                design.by_fit or lanes[group, WINS] >> lane & 1 != 0,
-                screen.glances.fits[group, lane],
-            )
-            if is_sure or may_rank(design, bars.score, table, fit, work):
+            may_win, fit = lanes[group, WINS] >> lane & 1, screen.glances.fits[group, lane]
+            if may_win or design.by_fit or may_rank(design, bars.score, table, fit, work):
                 fill_table(table, work, screen.exact)
                 assess(design, screen.radices, screen.exact, screen.figures[found])
                 found = _nominate(screen, bars, step, group * LANES + lane, found)
@@ -154,69 +129,6 @@ def _settle_together(screen: Screen, bars: Bars, step: Step, found: int) -> int:
     return found
 
 
-@inlined
-def _prefetch_all(array: Array) -> None:
-    """Of entries with 32 bits."""
-    for line in range(unsigned(min(array.size + 15 >> 4, _MOST_PREFETCHED))):
-        prefetch(array, line << unsigned(4))
-
-
-@inlined
-def _prefetch_part(side: Side, part: int) -> None:
-    """A block's heads outgrow the cache, and each is read in pieces too short to be foreseen."""
-    head = part_of(side, min(part + 1, len(side.factors) - 1))
-    _prefetch_all(head.segments.starts)
-    _prefetch_all(head.segments.stops)
-    _prefetch_all(head.totals)
-    _prefetch_all(side.members.vectors[min(part, len(side.members.vectors) - 1), 1:])
-
-
-@inlined
-def _recall(tile: Tile, side: Side, part: int, strips: tuple[int, int], recent: Recent) -> int:
-    """Gives the place of the part's counts."""
-    place, stamp = unsigned(part % len(recent.stamps)), part << 32 | strips[0] << 16 | strips[1]
-    if recent.stamps[place] != stamp:
-        recent.stamps[place] = stamp
-        count_side(tile, part_of(side, part), strips, recent.counts[place])
-    return place
-
-
-@inlined
-def _count_with_others(tile: Tile, heads: Heads, part: int) -> None:
-    (counts, stamps), side = heads.recent[0], heads.sides[0]
-    first = part - part % len(stamps)
-    if stamps[0] != first + 1:
-        stamps[0], parts = first + 1, (first, min(first + len(stamps), len(side.factors)))
-        count_parts(tile, heads.everyone, side, parts, counts)
-    for key in range(counts.shape[1]):
-        for slot in range(counts.shape[2]):
-            store(tile.counts, key, slot, load(counts, part - first, key, slot))
-
-
-@inlined
-def _count(screen: Screen, number: int, strips: tuple[int, int]) -> Head:
-    """Fill the tile's counts for the head of this number."""
-    heads, tile, (rows, columns) = screen.heads, screen.tile, screen.heads.sides
-    row = signed(rows.of_head[unsigned(number)])
-    if not len(columns.factors):
-        if len(heads.recent[0].stamps) > 1:
-            _count_with_others(tile, heads, row)
-        else:
-            _prefetch_part(rows, row)
-            count_side(tile, part_of(rows, row), strips, tile.counts)
-        return part_of(rows, row)
-    column = signed(columns.of_head[unsigned(number)])
-    sides = part_of(rows, row), part_of(columns, column)
-    known = (
-        heads.recent[0].counts[_recall(tile, rows, row, strips, heads.recent[0])],
-        heads.recent[1].counts[_recall(tile, columns, column, strips, heads.recent[1])],
-    )
-    members = rows.members.words[unsigned(row)], columns.members.words[unsigned(column)]
-    cross(screen.arrangement, sides, members, heads.crossed)
-    count_crossed(tile, (sides[0], sides[1], heads.crossed), strips, known)
-    return heads.crossed
-
-
 def _screening(settle: Callable[[Screen, Bars, Step, int], int]) -> Callable[..., Any]:
     """Build the screen around one way to look at the folds of what the whole sample leaves."""
 
@@ -230,9 +142,7 @@ def _screening(settle: Callable[[Screen, Bars, Step, int], int]) -> Callable[...
         if last <= first:
             return found
         strips = strips_of(tile.tiling, first, last)
-        head = _count(screen, number, strips)
-        if len(tile.margins) > 2:
-            sum_folds(tile, head, strips)
+        head = count_tables(screen.arrangement, tile, screen.heads, number, strips)
         tables = tile, head, (first, last)
         groups, tested = glance_at_tile(screen.design, bars, margin, tables, glances)
         while tested:

@@ -20,7 +20,7 @@ from mdrtool.kernels.search.lanes import take_bit
 from mdrtool.kernels.search.layout import CASE, CONTROL, Design
 from mdrtool.kernels.search.members import in_twos
 from mdrtool.kernels.search.tiles import Tile
-from mdrtool.kernels.search.whole_sample import RANKS, WINS, FixedPoint, Glances
+from mdrtool.kernels.search.whole_sample import EVENING, RANKS, UNITS, WINS, FixedPoint, Glances
 from mdrtool.kernels.vectors import (
     HALF,
     LANES,
@@ -74,24 +74,15 @@ class RoughFolds(NamedTuple):
         rough, whole_class = (weights > 0) * means[..., None], whole * design.weights[heavy]
         shares = (sizes[:-1] / sizes[-1] * whole_class).T
         per_unit = whole_class / (sizes[-1, light] * scale.factors[0])
-        doubt = by_fold(np.maximum(rough - true * whole, 0)) + np.maximum(
-            shares[light] - shares[heavy], 0
-        )
+        doubt = by_fold(np.maximum(rough - true * whole, 0))
+        doubt += np.maximum(shares[light] - shares[heavy], 0)
         totals, folds = vector_array((1,), np.int32), vector_array((3,), np.float32)
         totals.reshape(2, HALF)[:, :n_folds] = by_fold(rough)
         rows = np.array([shares[light], shares[heavy], doubt * 1.001])
         folds.reshape(3, 2, HALF)[..., :n_folds] = rows[:, None]
         evening = sizes[-1, light] * scale.factors[0] / (sizes[-1, heavy] * scale.factors[1])
-        fixed = round(per_unit * 2**_FRACTION_BITS)
-        return cls(
-            n_folds,
-            worths,
-            totals,
-            folds,
-            fixed,
-            1 / design.weights[heavy],
-            1 / (evening * scale.largest),
-        )
+        fixed, per_error = round(per_unit * 2**_FRACTION_BITS), 1 / design.weights[heavy]
+        return cls(n_folds, worths, totals, folds, fixed, per_error, 1 / evening / scale.largest)
 
     @classmethod
     def none(cls) -> RoughFolds:
@@ -254,15 +245,13 @@ def _may_win(
 ) -> int:
     """A bit for each fold of either table. `members` are the head's and those of all tails."""
     starts = _start(glances.earnings, places[0]), _start(glances.earnings, places[1])
-    seen, per_unit = (
-        _Seen(glances.earnings, starts, rough.per_unit),
-        rough.per_unit * 2.0**-_FRACTION_BITS,
-    )
+    seen = _Seen(glances.earnings, starts, rough.per_unit)
+    per_unit = rough.per_unit * 2.0**-_FRACTION_BITS
     gained = floats(_most_gained(rough, members, places, seen, work))
-    unevenness = _of_both(glances, places, 1) * rough.per_evening - 1
+    unevenness = _of_both(glances, places, EVENING) * rough.per_evening - 1
     doubt = load(rough.folds, _HEAVY) * maximum(unevenness, unevenness * -1)
     doubt += load(rough.folds, _DOUBT) + glances.slack * (2 * per_unit + 1)
-    trained = maximum(_of_both(glances, places, 0) * per_unit - load(rough.folds, _LIGHT), 0)
+    trained = maximum(_of_both(glances, places, UNITS) * per_unit - load(rough.folds, _LIGHT), 0)
     return to_bits(gained >= maximum(load(work.bars, 0), 0) * rough.per_error * trained - doubt)
 
 

@@ -115,11 +115,8 @@ def suspect(
     read_cells(design, tables, seen.tables)
     if count_ones(interacts) >= _MANY and len(seen.tables.radices) < LARGE_ORDER:
         interacts &= may_exceed_a_part(design, bars, seen.tables)
-    seen.lanes[INTERACTS], seen.lanes[ASSOCIATED], left = (
-        interacts,
-        associated,
-        interacts | associated,
-    )
+    seen.lanes[INTERACTS], seen.lanes[ASSOCIATED] = interacts, associated
+    left = interacts | associated
     if count_ones(left) >= _MOST:
         for lane in range(LANES):
             seen.places[lane, 0], seen.places[lane, 1] = head, first_tail + lane

@@ -1,8 +1,4 @@
-"""Count the table of one head with every tail of a tile.
-
-The columns of the tile's strips say which cell of each tail a sample is in, and the head lists
-the samples of its own cells.
-"""
+"""A tile: strips whose columns say which cell of each of some tails a sample is in."""
 
 from __future__ import annotations
 
@@ -16,20 +12,11 @@ from mdrtool.kernels.search.counting import (
     STRIP_COLUMNS,
     Segments,
     Weights,
-    count_term,
     count_weights,
-    derive,
-    longest_list,
 )
 from mdrtool.kernels.search.heads import (
-    LARGEST,
-    N_CELLS,
     Head,
-    Side,
-    crossed_cell,
-    crossing_of,
     n_counted,
-    part_of,
 )
 from mdrtool.kernels.search.members import mark_members
 from mdrtool.kernels.vectors import (
@@ -38,9 +25,7 @@ from mdrtool.kernels.vectors import (
     WIDE,
     Array,
     Vector,
-    integers,
     load,
-    load_row,
     repeat,
     store,
 )
@@ -49,7 +34,6 @@ from mdrtool.kernels.vectors import (
 _SQUARE = WORD + 1
 N_MARKS = STRIP_COLUMNS // WORD * _SQUARE
 _WELL_FILLED = 0.9
-_PIECE = 4000  # samples, whose rows of a strip stay in the cache
 
 Run: TypeAlias = tuple[int, int]  # the first, and one more than the last
 
@@ -162,7 +146,7 @@ def _fill_strip(marks: Array, words: Array) -> None:
 
 
 @helper
-def _count_key(tile: Tile, segments: Segments, out: Array, key: int, strip: int) -> None:
+def count_key(tile: Tile, segments: Segments, out: Array, key: int, strip: int) -> None:
     count_weights(tile.strips[unsigned(strip)], segments, tile.weights, out, (key, strip * SLOTS))
 
 
@@ -179,107 +163,4 @@ def build_tile(
                 _mark_columns(tile, len(tails), tile.marks[: n_parts - part], (strip, part))
             _fill_strip(tile.marks[part % len(tile.marks)], tile.strip_words[strip][part * PART :])
         for stratum in range(n_counted(len(tile.margins))):
-            _count_key(tile, everyone.segments, tile.margins, stratum, strip)
-
-
-@inlined
-def _derive_largest(tile: Tile, side: Head, stratum: int, strip: int, out: Array) -> None:
-    n_strata, slot = len(tile.margins), strip * SLOTS
-    keys, whole = (
-        (stratum, signed(side.layout[N_CELLS]), n_strata),
-        load_row(tile.margins, stratum, slot),
-    )
-    derive(out, keys, side.layout[LARGEST] * n_strata + stratum, slot, whole)
-
-
-@helper
-def count_side(tile: Tile, side: Head, strips: Run, out: Array) -> None:
-    """Fill `out` like `counts`, in a run of strips."""
-    n_strata, n_cells = len(tile.margins), signed(side.layout[N_CELLS])
-    largest = signed(side.layout[LARGEST])
-    # A class is derived while its counts are in the cache. Folds are short, and are read in turn.
-    together = 1 if n_strata == 2 else n_counted(n_strata)
-    for strip in range(strips[0], strips[1]):
-        for first in range(0, n_counted(n_strata), together):
-            for cell in range(n_cells):
-                for stratum in range(first, first + together * (cell != largest)):
-                    _count_key(tile, side.segments, out, cell * n_strata + stratum, strip)
-            for stratum in range(first, first + together):
-                _derive_largest(tile, side, stratum, strip, out)
-
-
-@helper
-def count_parts(tile: Tile, everyone: Head, side: Side, parts: Run, out: Array) -> None:
-    """As `count_side`, for strips that outgrow the cache: each piece serves several parts."""
-    n_strata, weights = len(tile.margins), tile.weights
-    for strip in range(tile.tiling.strips):
-        for stratum in range(n_counted(n_strata)):
-            for term in range(1 + weights.common.shape[1]):
-                size = longest_list(everyone.segments, weights, stratum, term, (0, 1))
-                n_pieces = size // _PIECE + 1
-                for turn in range(n_pieces * (parts[1] - parts[0])):
-                    piece, place = divmod(turn, parts[1] - parts[0])
-                    own = part_of(side, parts[0] + place)
-                    for cell in range(own.layout[N_CELLS]):
-                        if cell != own.layout[LARGEST]:
-                            at = (cell * n_strata + stratum, strip * SLOTS), term, (piece, n_pieces)
-                            count_term(tile.strips[strip], own.segments, weights, out[place], at)
-            for place in range(parts[1] - parts[0]):
-                _derive_largest(tile, part_of(side, parts[0] + place), stratum, strip, out[place])
-
-
-@helper
-def count_crossed(
-    tile: Tile, heads: tuple[Head, Head, Head], strips: Run, known: tuple[Array, Array]
-) -> None:
-    """Fill `counts` for a head, which follows its two sides, given their counts."""
-    crossing, n_strata, counts = crossing_of(heads[0], heads[1]), len(tile.margins), tile.counts
-    n_rows, n_columns, top, left, uncalled = crossing
-    step = n_columns * n_strata
-    for strip in range(strips[0], strips[1]):
-        slot = strip * SLOTS
-        for stratum in range(n_counted(n_strata)):
-            for row in range(n_rows):
-                for column in range(n_columns + 1):
-                    cell = crossed_cell(crossing, row, column)
-                    if cell >= 0:
-                        _count_key(
-                            tile, heads[2].segments, counts, cell * n_strata + stratum, strip
-                        )
-                if row != top:
-                    first = row * step + stratum
-                    whole = load_row(known[0], row * n_strata + stratum, slot)
-                    if uncalled:
-                        whole -= load_row(counts, (uncalled + row) * n_strata + stratum, slot)
-                    keys = first, n_columns, n_strata
-                    derive(counts, keys, first + left * n_strata, slot, whole)
-            for column in range(n_columns):
-                first = column * n_strata + stratum
-                whole = load_row(known[1], first, slot)
-                derive(counts, (first, n_rows, step), first + top * step, slot, whole)
-
-
-@inlined
-def _sum_folds(tile: Tile, cell: int, outcome: int, slot: int, size: int) -> None:
-    """Widening takes longer than adding, so it comes last where the sum fits the narrow lanes."""
-    counts, n_strata = tile.counts, len(tile.margins)
-    first, last = cell * n_strata + outcome, (cell + 1) * n_strata - 2
-    total = repeat(0, load_row(tile.totals, cell, outcome, slot))
-    if size >> 8 * counts.itemsize:
-        for key in range(first, last, 2):
-            total += integers(load_row(counts, key, slot), total)
-    elif size:
-        narrow = repeat(0, load_row(counts, first, slot))
-        for key in range(first, last, 2):
-            narrow += load_row(counts, key, slot)
-        total = integers(narrow, total)
-    store(tile.totals, cell, outcome, slot, total)
-
-
-@helper
-def sum_folds(tile: Tile, head: Head, strips: Run) -> None:
-    """Fill `totals`, if the tile is counted by fold."""
-    for slot in range(strips[0] * SLOTS, strips[1] * SLOTS, SLOTS):
-        for cell in range(len(tile.totals)):
-            for outcome in range(2):
-                _sum_folds(tile, cell, outcome, slot, signed(head.totals[cell, outcome]))
+            count_key(tile, everyone.segments, tile.margins, stratum, strip)

@@ -34,10 +34,8 @@ class TraitTable(NamedTuple):
         totals = design.sizes[-1]
         variance = float((totals / design.scales).sum() * design.mean_weight / totals.sum())
         n_words = arrangement.class_words[2] // 2
-        members, cells = (
-            Members.allocate(arrangement, 1, radices.prod()),
-            np.zeros((2, radices.prod())),
-        )
+        members = Members.allocate(arrangement, 1, radices.prod())
+        cells = np.zeros((2, radices.prod()))
         return cls(n_words, design.scales, variance, np.zeros_like(radices), members, *cells)
 
 

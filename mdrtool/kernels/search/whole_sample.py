@@ -40,6 +40,8 @@ from mdrtool.kernels.vectors import (
 _SOFTNESS = 0.127
 # Why a table may matter.
 WINS, RANKS, INTERACTS, ASSOCIATED = range(4)
+# The fields of `_Called`, as rows.
+UNITS, EVENING, _GAIN, _LOSS, _FLOOR, _TO_WIN, _UNBOUNDED = range(7)
 
 
 class Hinges(NamedTuple):
@@ -106,18 +108,15 @@ class Glances(NamedTuple):
     @classmethod
     def allocate(cls, design: Design, one_sided_gain: float, tile: Tile) -> Glances:
         bits, groups = 8 * tile.totals.itemsize, tile.tiling.groups
-        scale, n_cells = FixedPoint.of(design, bits), len(tile.totals) * tile.tiling.n_cells
+        scale, shape = FixedPoint.of(design, bits), (len(tile.totals), tile.tiling.n_cells)
+        n_differing = groups if has_missing(tile.tiling) else 1
         return cls(
             Hinges.of(design, one_sided_gain, bits),
             scale,
-            n_cells + 9 + 16 * EPSILON * scale.largest,
+            math.prod(shape) + 9 + 16 * EPSILON * scale.largest,
             1,
-            vector_array(
-                (groups, in_twos(len(tile.totals)), in_twos(tile.tiling.n_cells)), f"int{bits}"
-            ),
-            vector_array(
-                (groups if has_missing(tile.tiling) else 1, len(_Called._fields)), tile.totals.dtype
-            ),
+            vector_array((groups, *map(in_twos, shape)), f"int{bits}"),
+            vector_array((n_differing, len(_Called._fields)), tile.totals.dtype),
             vector_array((groups,), np.float32),
             np.zeros((groups, 4), np.int64),
         )
@@ -235,13 +234,10 @@ def _note_called(
     is_unbounded = (whole_units >= n_heavy * work.scale.factors[1]) | (n_light == 0)
     out = work.called[min(unsigned(group), unsigned(len(work.called) - 1))]
     light, heavy = floats(n_light), floats(n_heavy)
-    evening = (
-        light
-        * (work.scale.largest * work.scale.factors[0] / work.scale.factors[1])
-        / maximum(heavy, 1)
-    )
-    store(out, 0, whole_units)
-    store(out, 1, integers(minimum(evening, work.scale.largest), out))
+    evening = light * (work.scale.largest * work.scale.factors[0] / work.scale.factors[1])
+    evening /= maximum(heavy, 1)
+    store(out, UNITS, whole_units)
+    store(out, EVENING, integers(minimum(evening, work.scale.largest), out))
     units = light * work.scale.factors[0]
 
     (per_light, spare_light), (per_heavy, spare_heavy) = limits.trained
@@ -262,22 +258,27 @@ def _note_called(
         to_win = bar * units * (2 / heavier if margin.rate else 0)
     to_win = to_win - floor * limits.exponent - work.slack
     if lighter < heavier:
-        store(out, 2, _fixed(gain * work.scale.largest, tile, work))
-        store(out, 3, _fixed(loss * work.scale.largest, tile, work))
+        store(out, _GAIN, _fixed(gain * work.scale.largest, tile, work))
+        store(out, _LOSS, _fixed(loss * work.scale.largest, tile, work))
         # The tilts round each cell once more.
         lost = len(tile.totals) * tile.tiling.n_cells
         to_win = to_win - (gain - loss) * units - lost if margin.rate else to_win
-    store(out, 4, integers(minimum(floor + 1, work.scale.largest), out))
-    store(out, 5, _fixed(to_win, tile, work))
-    store(out, 6, where(is_unbounded, repeat(1, out), 0))
+    store(out, _FLOOR, integers(minimum(floor + 1, work.scale.largest), out))
+    store(out, _TO_WIN, _fixed(to_win, tile, work))
+    store(out, _UNBOUNDED, where(is_unbounded, repeat(1, out), 0))
 
 
 @inlined
 def _called(work: Glances, group: int) -> _Called:
     own = work.called[min(unsigned(group), unsigned(len(work.called) - 1))]
-    tilts = load(own, 2), load(own, 3)
     return _Called(
-        load(own, 0), load(own, 1), tilts[0], tilts[1], load(own, 4), load(own, 5), load(own, 6)
+        load(own, UNITS),
+        load(own, EVENING),
+        load(own, _GAIN),
+        load(own, _LOSS),
+        load(own, _FLOOR),
+        load(own, _TO_WIN),
+        load(own, _UNBOUNDED),
     )
 
 

@@ -34,8 +34,8 @@ _RUN = 2560
 _MAX_RUNS, _MIN_HEADS, _MAX_HEADS = 6, 256, 4096
 # A short search has smaller units, so that all threads get some, but none that is mostly overhead.
 _UNITS_WANTED, _LEAST_SECONDS = 32, 0.1
-_HEAD_BYTES_PER_SAMPLE = 1000
-_HEAD_BYTES = _MAX_TILE_BYTES = _MAX_CALL_BYTES = 64 << 20
+_HEAD_BYTES, _HEAD_BYTES_PER_SAMPLE, _MAX_HEAD_BYTES = 64 << 20, 1000, 1 << 30
+_MAX_TILE_BYTES = _MAX_CALL_BYTES = 64 << 20
 # With fewer factors than this, single ones as tails would leave most lanes of a triple empty.
 _FEW_FACTORS = 500
 # Seconds. Survivors must lose so many before the other screen is loaded, or perhaps compiled.
@@ -168,7 +168,7 @@ class Scan:
         head_bytes = (
             2 * engine.arrangement.n_entries + 48 * n_keys + (head_cells + 1) * n_samples // 6
         )
-        room = _HEAD_BYTES + _HEAD_BYTES_PER_SAMPLE * n_samples
+        room = min(_HEAD_BYTES + _HEAD_BYTES_PER_SAMPLE * n_samples, _MAX_HEAD_BYTES)
         most_heads = min(room // head_bytes + 1, _MAX_HEADS)
         # Crossed heads are not kept, and the more there are, the more share a side.
         if space.n_free - tail_size == 2 and len(levels) * head_bytes < 2 * room:

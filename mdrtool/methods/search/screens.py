@@ -12,10 +12,11 @@ from mdrtool.kernels.search.folds import FoldTables
 from mdrtool.kernels.search.heads import Head, Side
 from mdrtool.kernels.search.layout import Block
 from mdrtool.kernels.search.members import Members
-from mdrtool.kernels.search.observed import Heads, Recent, Screen
+from mdrtool.kernels.search.observed import Screen
 from mdrtool.kernels.search.rough import RoughFolds, RoughMargins
 from mdrtool.kernels.search.survivors import Survivor
 from mdrtool.kernels.search.suspects import Suspects
+from mdrtool.kernels.search.tables import Heads, Recent
 from mdrtool.kernels.search.terms import Terms
 from mdrtool.kernels.search.tiles import N_MARKS, Tile, Tiling
 from mdrtool.kernels.search.whole_sample import Glances
@@ -36,10 +37,9 @@ def in_turn(block: Block) -> Block:
     if block.heads.shape[1] < 2:
         return block
     firsts, rests = (_distinct(own)[1] for own in np.split(block.heads, [1], axis=1))
-    keys = (
-        (firsts, block.spans[:, 1]) if firsts.max() >= rests.max() else (block.spans[:, 1], rests)
-    )
-    turns = np.lexsort(np.array(keys, np.uint16))  # which sorts ten times as fast
+    stops = block.spans[:, 1]
+    keys = (firsts, stops) if firsts.max() >= rests.max() else (stops, rests)
+    turns = np.lexsort(np.array(keys, np.uint16))  # so short a type is sorted by radix
     return block._replace(heads=block.heads[turns], spans=block.spans[turns])
 
 
@@ -115,16 +115,14 @@ def _n_uncalled(radices: Array) -> int:
 def _new_tile(engine: Engine, block: Block, by_class: bool) -> Tile:
     arrangement, n_strata = engine.arrangement, 2 if by_class else 2 * engine.n_folds + 2
     has_missing, n_cells = engine.has_missing[block.tails].any(), int(block.head_radices.prod())
-    # Wide tiles pay only while they fit the cache.
     n_keys = (n_cells + _n_uncalled(block.head_radices)) * n_strata
+    # Wide tiles pay only while they fit the cache.
     room = min(_CACHED_SAMPLES // engine.study.n_samples, _CACHED_KEYS // n_keys)
     step = 1 if by_class else WIDE
     tiling = Tiling.of(int(block.tail_radices.prod()), bool(has_missing), step, room)
     # The spare slots spread a column of counts over the sets of the cache.
-    n_slots, dtype = (
-        tiling.strips * SLOTS + 2,
-        engine.count_dtype if by_class else engine.fold_dtype,
-    )
+    n_slots = tiling.strips * SLOTS + 2
+    dtype = engine.count_dtype if by_class else engine.fold_dtype
     counts = vector_array((n_keys, n_slots), dtype)
     if by_class:
         totals = counts.reshape(-1, 2, n_slots, LANES)[:n_cells]
