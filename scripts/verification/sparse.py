@@ -53,6 +53,7 @@ DESIGNS = {
     "quads, 500 samples, 1:9": Noise(4, 500, 10, share=0.1),
     "quads, 500 samples, 10 covariates": Noise(4, 500, covariates=10),
     "quads, 200 samples, a trait": Noise(4, 200, outcome="trait"),
+    "quads with 8 and 8 values, 2,000 samples": Noise(4, 2000, 4, (8, 8)),
     "order 5, 2,000 samples": Noise(5, 2000),
     "triples with 4, 8 and 8 values, 500 samples": Noise(3, 500, 4, (4, 8, 8)),
     "triples with 16 and 16 values, 2,000 samples": Noise(3, 2000, 2, (16, 16)),
