@@ -179,6 +179,18 @@ def as_bytes(call: Call) -> Any:
     return call.builder.bitcast(call.values[0], call.context.get_value_type(call.result))
 
 
+@primitive(lambda low, _high: VectorType(types.uint16, low.length))
+def from_bytes(call: Call) -> Any:
+    """from_bytes(low, high): 16-bit lanes. That is far quicker than to widen and shift."""
+    length, pieces = call.result.length, []
+    for start in range(0, length, 2 * LANES):
+        low, high = (shuffle(call, x, x, range(start, start + 2 * LANES)) for x in call.values)
+        for half in (0, LANES):
+            places = [half + lane // 2 + lane % 2 * 2 * LANES for lane in range(2 * LANES)]
+            pieces.append(shuffle(call, low, high, places))
+    return call.builder.bitcast(join(call, pieces), call.context.get_value_type(call.result))
+
+
 @primitive(lambda vector: VectorType(types.uint32 if _is_float(vector) else types.float32))
 def reinterpret(call: Call) -> Any:
     """The bits of floats as integers, or the other way round."""

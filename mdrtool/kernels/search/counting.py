@@ -22,6 +22,7 @@ from mdrtool.kernels.vectors import (
     Vector,
     as_bytes,
     concatenate,
+    from_bytes,
     integers,
     load,
     load_from_byte,
@@ -258,27 +259,32 @@ def _ends(segments: Segments, key: int, piece: Piece) -> tuple[int, int]:
 @inlined
 def _weigh_run(
     strip: Array, segments: Segments, keys: range, part: tuple[Piece, int], out: Array
-) -> None:
-    """Fill `out` with the binary digits of the weighted counts, lowest first.
+) -> int:
+    """Fill `out` with the binary digits of the weighted counts, lowest first. Gives their limit.
 
     Once the samples with some digit in their weights are added, that digit of the sum is final.
     It is set aside, and the rest is halved.
     """
     (piece, skip), samples, zero, digit = part, segments.samples, repeat(0, strip), 0
     low = middle = high = zero, zero, zero, zero
+    most = 0
     for key in keys:
         start, stop = _ends(segments, key, piece)
         start, stop = start + skip, min(stop, start + skip + _LONG_RUN)
+        most += max(stop - start, 0) << digit
         while start < stop:
             run = start, min(start + 256, stop)
             low, middle, overflow = _add_run(strip, samples, run, (low, middle))
-            high, start = _carried(high, overflow)[0], start + 256
+            if most >> digit + 8:
+                high = _carried(high, overflow)[0]
+            start += 256
         store(out, digit, low[0])
         low, middle, high = _halved(low, middle[0]), _halved(middle, high[0]), _halved(high, zero)
         digit += 1
     _store_nibble(out, digit, low)
     _store_nibble(out, digit + 4, middle)
     _store_nibble(out, digit + 8, high)
+    return most
 
 
 @inlined
@@ -301,10 +307,20 @@ def _nibble(digits: Array, first: int) -> Nibble:
 
 
 @inlined
-def _byte(digits: Array, place: int, counts: Array) -> Vector:
-    return integers(
-        _row_of_bytes(_nibble(digits, 8 * place), _nibble(digits, 8 * place + 4)), counts
-    )
+def _byte(digits: Array, place: int) -> Vector:
+    return _row_of_bytes(_nibble(digits, 8 * place), _nibble(digits, 8 * place + 4))
+
+
+@inlined
+def _row_of_counts(digits: Array, most: int, counts: Array) -> Vector:
+    """Of counts that are no larger than `most`."""
+    low = _byte(digits, 0)
+    if most >> 8 == 0 or counts.itemsize == 1:
+        return integers(low, counts)
+    row = integers(from_bytes(low, _byte(digits, 1)), counts)
+    if most >> 16 and counts.itemsize > 2:
+        row |= integers(from_bytes(_byte(digits, 2), _byte(digits, 3)), counts) << 16
+    return row
 
 
 @inlined
@@ -334,10 +350,8 @@ def count_term(
     factor, is_first = weights.common[key % 2, term - 1] if term else 1, term + piece[0] == 0
     longest = max(longest_list(segments, weights, key, term, piece), int(is_first))
     for skip in range(0, longest, _LONG_RUN):
-        _weigh_run(strip, segments, keys, (piece, skip), digits)
-        row = _byte(digits, 0, counts)
-        for place in range(1, min(counts.itemsize, (len(keys) + 18) // 8)):
-            row |= _byte(digits, place, counts) << 8 * place
+        most = _weigh_run(strip, segments, keys, (piece, skip), digits)
+        row = _row_of_counts(digits, most, counts)
         if skip or not is_first:
             row = row * factor + load_row(counts, key, slot)
         store(counts, key, slot, row)
