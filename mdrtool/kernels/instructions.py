@@ -48,13 +48,25 @@ def multiply_high(call: Call) -> Any:
     return call.builder.trunc(call.builder.lshr(product, wide([bits] * length)), operands[0].type)
 
 
+def _ones_by_half(call: Call, halves: Any) -> Any:
+    length = halves.type.count
+    if _has_feature(call, "avx512bitalg") or not _has_feature(call, "avx2"):
+        return llvm_function(call, f"ctpop.v{length}i16", [halves])
+    # LLVM would take three instructions to add the two bytes' counts.
+    in_bytes = ir.VectorType(_BYTE, 2 * length)
+    counts = llvm_function(call, f"ctpop.v{2 * length}i8", [call.builder.bitcast(halves, in_bytes)])
+    pairs = _in_pieces(call, (counts, in_bytes([1] * 2 * length)), 32)
+    sums = ir.VectorType(halves.type.element, 16)
+    return join(call, [llvm_function(call, "x86.avx2.pmadd.ub.sw", pair, sums) for pair in pairs])
+
+
 @primitive(lambda words, _weights: VectorType(types.int32, words.length))
 def weigh_ones(call: Call) -> Any:
     """weigh_ones(words, weights): each 32-bit word's set bits, a half at its own signed weight."""
     builder, (words, weights) = call.builder, call.values
     halves = builder.bitcast(words, weights.type)
     length = weights.type.count
-    operands = llvm_function(call, f"ctpop.v{length}i16", [halves]), weights
+    operands = _ones_by_half(call, halves), weights
     for feature, name, width in _PAIRED_PRODUCTS:
         if _has_feature(call, feature):
             pairs, sums = _in_pieces(call, operands, width), ir.VectorType(_INT, width // 2)

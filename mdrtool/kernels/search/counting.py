@@ -376,7 +376,7 @@ def count_segments(
     digits: Array, segments: Segments, first: int, last: int, counts: Array, slot: int
 ) -> None:
     for key in range(first, last):
-        start, stop = signed(segments.starts[key]), signed(segments.stops[key])
+        start, stop = _ends(segments, key, (0, 1))
         count_numbers(digits, segments.samples, start, stop, counts, key, slot)
 
 

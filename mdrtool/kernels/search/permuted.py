@@ -174,6 +174,8 @@ def _independent_lanes(design: Design, screen: Screen, slot: int) -> int:
         for side in range(1 + design.is_weighted):
             strip = screen.strips[slot // SLOTS + side]
             count_segments(strip, counts.segments, 0, n_keys, counts.cases, side * SLOTS)
+        for cell in range(len(screen.folds.cells)):
+            counts.is_counted[cell] = True
     if slot % WIDE == 0:
         tables = (counts, slot % SLOTS, n_folds, design.is_weighted)
         _validate_independent(design, tables, screen.independent)

@@ -26,7 +26,7 @@ from mdrtool.methods.search.engine import Engine
 _NOMINEES_PER_ROUND = 256
 # Parts of the places whose marks fit the cache together.
 _PARTS = 12
-_CACHED_SAMPLES, _CACHED_KEYS = 8192, 300
+_CACHED_ROWS, _CACHED_KEYS = 8192, 300  # in all strips of a tile
 # Strips that are longer are counted for so many heads at a time.
 _CACHED_PLACES, _HEADS_TOGETHER = 30_000, 64
 _MAX_RECENT_BYTES = 16 << 20
@@ -117,7 +117,7 @@ def _new_tile(engine: Engine, block: Block, by_class: bool) -> Tile:
     has_missing, n_cells = engine.has_missing[block.tails].any(), int(block.head_radices.prod())
     n_keys = (n_cells + _n_uncalled(block.head_radices)) * n_strata
     # Wide tiles pay only while they fit the cache.
-    room = min(_CACHED_SAMPLES // engine.study.n_samples, _CACHED_KEYS // n_keys)
+    room = min(_CACHED_ROWS // engine.study.n_samples, _CACHED_KEYS // n_keys)
     step = 1 if by_class else WIDE
     tiling = Tiling.of(int(block.tail_radices.prod()), bool(has_missing), step, room)
     # The spare slots spread a column of counts over the sets of the cache.

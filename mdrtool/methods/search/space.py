@@ -126,7 +126,7 @@ class AllCombinations:
         tails = self._subsets(index.tails, index.tail_size)
         heads = self._subsets(index.heads, self.n_free - index.tail_size)
         heads += self._first_head_factor(index.tails, index.tail_size)
-        reach = self._binomials[index.tail_size, heads.min(axis=1, initial=len(self._pool))]
+        reach = self._binomials[index.tail_size, heads[:, 0] if heads.size else len(self._pool)]
         spans = np.zeros((len(heads), 2), np.int64)
         spans[:, 1] = np.minimum(reach - index.tails.start, len(tails))
         required = np.tile(self._required, (len(heads), 1))
@@ -167,9 +167,10 @@ class AllCombinations:
     def _subsets(self, ranks: range, size: int) -> Indices:
         left = np.arange(ranks.start, ranks.stop)
         subsets = np.empty((len(ranks), size), np.int64)
-        for k in range(size, 0, -1):
+        for k in range(size, 1, -1):
             subsets[:, k - 1] = np.searchsorted(self._binomials[k], left, side="right") - 1
             left -= self._binomials[k, subsets[:, k - 1]]
+        subsets[:, :1] = left[:, None]
         return subsets
 
 
