@@ -31,7 +31,7 @@ from mdrtool.methods.search.space import BlockIndex, BlockShape, Space
 _UNSCREENED = 2 * 10**7
 # Tiles of any usual width fill a run of so many tails.
 _RUN = 2560
-_MAX_RUNS, _MIN_HEADS, _MAX_HEADS = 6, 256, 4096
+_MAX_RUNS, _MIN_HEADS, _MAX_HEADS = 6, 512, 4096
 # A short search has smaller units, so that all threads get some, but none that is mostly overhead.
 _UNITS_WANTED, _LEAST_SECONDS = 32, 0.1
 _HEAD_BYTES, _HEAD_BYTES_PER_SAMPLE, _MAX_HEAD_BYTES = 64 << 20, 1000, 1 << 30
