@@ -138,10 +138,6 @@ class _KernelLibrary(JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:
                 function.linkage = "internal"
-                # It would then also inline whatever has one caller, and run out of registers.
-                is_forced = any(b"alwaysinline" in own for own in function.attributes)
-                if not is_forced and len(list(function.blocks)) > _FEW_BLOCKS:
-                    function.add_function_attribute("noinline")
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)
@@ -167,9 +163,14 @@ def _callers_first(libraries: list[Any]) -> list[Any]:
 
 
 class _Lowering(lowering.Lower):
-    """What is set once, at the start, stays a value. From memory, each use loads a whole tuple."""
+    def post_lower(self) -> None:
+        """LLVM would inline whatever has one caller, and run out of registers."""
+        super().post_lower()
+        if not self.flags.forceinline and len(self.function.blocks) > _FEW_BLOCKS:
+            self.function.attributes.add("noinline")
 
     def _find_singly_assigned_variable(self) -> None:
+        """What is set once, at the start, stays a value. Each use would load a whole tuple."""
         super()._find_singly_assigned_variable()
         targets = [
             [line.target.name for line in block.find_insts(ir.Assign)]

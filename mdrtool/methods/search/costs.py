@@ -38,7 +38,7 @@ _EARLY_COMBINATIONS, _EARLY_PER_SAMPLE = 3000, 2
 _CACHED_SAMPLES, _SAMPLES_PER_LIST = 60_000, 20_000
 # These are for the observed search, and for the permutations. Two are slowdowns, and the last is
 # for each sample, where a combination has a head or a tail of its own.
-_WITH_MISSING_CALLS, _WITH_WEIGHTS, _SORTING = (1.6, 1.4), (2.5, 12), (0.3, 4)
+_WITH_MISSING_CALLS, _WITH_WEIGHTS, _SORTING = (1.6, 1.4), (2.5, 8), (0.3, 4)
 
 
 def _passing(order: int) -> float:
