@@ -31,7 +31,7 @@ from mdrtool.methods.search.space import BlockIndex, BlockShape, Space
 _UNSCREENED = 2 * 10**7
 # Tiles of any usual width fill a run of so many tails.
 _RUN = 2560
-_MAX_RUNS, _MIN_HEADS, _MAX_HEADS = 6, 512, 4096
+_MAX_RUNS, _MIN_HEADS, _MAX_HEADS = 6, 512, 2048
 # A short search has smaller units, so that all threads get some, but none that is mostly overhead.
 _UNITS_WANTED, _LEAST_SECONDS = 32, 0.1
 _HEAD_BYTES, _HEAD_BYTES_PER_SAMPLE, _MAX_HEAD_BYTES = 64 << 20, 1000, 1 << 30
@@ -172,7 +172,7 @@ class Scan:
         most_heads = min(room // head_bytes + 1, _MAX_HEADS)
         # Crossed heads are not kept, and the more there are, the more share a side.
         if space.n_free - tail_size == 2 and len(levels) * head_bytes < 2 * room:
-            most_heads = 8 * _MAX_HEADS
+            most_heads = 16 * _MAX_HEADS
         least_area = int(_LEAST_SECONDS / self._costs.on_any_cpu().observed(space))
         area, n_earlier = max(space.size // _UNITS_WANTED, least_area), len(levels) // space.n_free
         usual_heads = min(most_heads, math.comb(len(levels), space.n_free - tail_size))
