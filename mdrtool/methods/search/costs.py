@@ -36,6 +36,7 @@ _SHUFFLE, _SHUFFLE_PER_SAMPLE = 25_000, 5
 _EARLY_COMBINATIONS, _EARLY_PER_SAMPLE = 3000, 2
 # A sample costs twice as much once there are this many, since strips outgrow the cache.
 _CACHED_SAMPLES, _SAMPLES_PER_LIST = 60_000, 20_000
+_MOST_UNCACHED = 0.6, 4  # the observed search takes long strips in pieces
 # These are for the observed search, and for the permutations. Two are slowdowns, and the last is
 # for each sample, where a combination has a head or a tail of its own.
 _WITH_MISSING_CALLS, _WITH_WEIGHTS, _SORTING = (1.6, 1.4), (2.5, 8), (0.3, 4)
@@ -112,7 +113,8 @@ class Costs(NamedTuple):
 
     def _samples(self, permuted: bool) -> float:
         weighting = _WITH_WEIGHTS[permuted] if self.design.is_weighted else 1
-        return self.n_samples * weighting * (1 + min(self.n_samples / _CACHED_SAMPLES, 4))
+        uncached = min(self.n_samples / _CACHED_SAMPLES, _MOST_UNCACHED[permuted])
+        return self.n_samples * weighting * (1 + uncached)
 
     def _seconds(self, space: Space, per_cell: float, permuted: bool) -> float:
         sorting = _SORTING[permuted] * self.n_samples * space.unshared
