@@ -103,6 +103,20 @@ def test_weights_beyond_narrow_counters(rank_by, n_samples, heaviest):
     check(data, 2, Rule(rank_by=rank_by), heaviest, top=1, permutations=2)
 
 
+@pytest.mark.parametrize(
+    ("rule", "heaviest", "kept_bytes"),
+    [(Rule(), None, 20_000), (Rule(independent=True), None, 1 << 20), (Rule(), 3, 1 << 20)],
+)
+def test_permuted_folds_that_are_derived_from_heads_and_tails(
+    rule, heaviest, kept_bytes, monkeypatch
+):
+    """In both strips, with many missing calls, and at first with room for only some tails."""
+    monkeypatch.setattr("mdrtool.methods.search.null._MOST_KEPT_BYTES", kept_bytes)
+    data, random = draw(3, 1900, 2100, (3, 2, 3, 3)), np.random.default_rng(0)
+    data.codes[1:][random.random((3, 4000)) < [[0.35], [0.05], [0.35]]] = -1
+    check(data, 2, rule, heaviest, n_folds=2, top=1, permutations=520)
+
+
 @pytest.mark.parametrize("permutations", [64, 65, 512, 513])
 def test_weighted_permutations_around_the_lane_limits(permutations):
     check(draw(1, 20, 26, 5, 0.05), 2, Rule(), 9, permutations=permutations)

@@ -49,9 +49,7 @@ class Arrangement(NamedTuple):
         first, second = ((n_rows + n_rows * n_folds % 2) * n_folds).tolist()
         places = (classes * first + row * n_folds + folds) * WORD + bit
         n_places = -(-(first + second) * WORD // PART) * PART
-        # The part after the last sample's is all zeros.
-        sources = np.full(n_places, -(-n_samples // PART) * PART, np.uint32)
-        sources[_transposed(places)] = _transposed(samples)
+        sources = sources_of(samples, places, n_samples, n_places)
         placed = np.zeros(n_places, np.int64)
         placed[places] = weights
         lists, common = _lists(placed, first * WORD)
@@ -95,6 +93,14 @@ def _lists(weights: Array, n_controls: int) -> tuple[Array, Array]:
     rest = weights * ~has_common.any(axis=0)
     digits = rest >> np.arange(max(int(rest.max()).bit_length(), 1))[:, None] & 1
     return packed(np.vstack([digits.astype(bool), has_common])).view(np.uint64), common
+
+
+def sources_of(samples: Array, places: Array, n_samples: int, n_places: int) -> Array:
+    """What makes `arrange` move these samples to these places."""
+    # The part after the last sample's is all zeros.
+    sources = np.full(n_places, -(-n_samples // PART) * PART, np.uint32)
+    sources[_transposed(places)] = _transposed(samples)
+    return sources
 
 
 def _transposed(samples: Array) -> Array:

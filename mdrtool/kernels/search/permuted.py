@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mdrtool.kernels.compiling import helper, inlined, kernel, unsigned
 from mdrtool.kernels.instructions import count_ones
+from mdrtool.kernels.search.arrangement import ArrangedCalls
 from mdrtool.kernels.search.bounds import (
     count_scales,
     earnings_needed,
@@ -14,30 +15,23 @@ from mdrtool.kernels.search.bounds import (
     set_weights,
     wide_weights,
 )
-from mdrtool.kernels.search.cells import (
-    assign_cells,
-    clear,
-    largest_called,
-)
-from mdrtool.kernels.search.counting import (
-    GAP,
-    count_segments,
-    segment_size,
-    sort_samples,
-)
+from mdrtool.kernels.search.cells import largest_called
 from mdrtool.kernels.search.exact import SCORE
-from mdrtool.kernels.search.independent import (
-    independent_validation,
-    validated_lanes,
-)
+from mdrtool.kernels.search.independent import independent_validation, validated_lanes
 from mdrtool.kernels.search.lanes import assess_lane, table_reader, take_bit
-from mdrtool.kernels.search.layout import CASE, CONTROL, Block, Design, Packed
-from mdrtool.kernels.search.likelihood import (
-    steepness,
+from mdrtool.kernels.search.layout import CASE, CONTROL, Block, Design
+from mdrtool.kernels.search.likelihood import steepness
+from mdrtool.kernels.search.permuted_folds import (
+    Table,
+    count_cell,
+    forget_head,
+    read_cell,
+    read_fold,
+    start_table,
+    visit_largest_first,
 )
 from mdrtool.kernels.search.permuted_ratio import raise_likelihoods
 from mdrtool.kernels.search.permuted_tables import (
-    FoldCounts,
     Screen,
     called_in_lanes,
     count_joint,
@@ -56,7 +50,6 @@ from mdrtool.kernels.vectors import (
     Array,
     any_lane,
     floats,
-    integers,
     load,
     load_wide,
     repeat,
@@ -105,53 +98,8 @@ def _screen_whole_sample(design: Design, screen: Screen) -> int:
     return survivors
 
 
-@inlined
-def _read_cell(tables: tuple[FoldCounts, Array, int, bool], cell: int, out: Array) -> bool:
-    counts, strips, slot, is_weighted = tables
-    whole = len(out) - 1
-    first, last = cell * whole, (cell + 1) * whole
-    size = counts.segments.stops[last - 1] - counts.segments.starts[first] - GAP * (whole - 1)
-    if size == 0:
-        return False
-    if not counts.is_counted[cell]:
-        for strip in range(1 + is_weighted):
-            count_segments(strips[strip], counts.segments, first, last, counts.cases, strip * SLOTS)
-        counts.is_counted[cell] = True
-    all_controls = all_cases = repeat(0, out)
-    for fold in range(whole):
-        cases = integers(load(counts.cases, first + fold, slot), out)
-        if is_weighted:
-            controls = integers(load(counts.cases, first + fold, SLOTS + slot), out)
-        else:
-            controls = repeat(segment_size(counts.segments, first + fold), out) - cases
-        store(out, fold, CONTROL, controls)
-        store(out, fold, CASE, cases)
-        all_controls, all_cases = all_controls + controls, all_cases + cases
-    store(out, whole, CONTROL, all_controls)
-    store(out, whole, CASE, all_cases)
-    return True
-
-
-@inlined
-def _read_fold(tables: tuple[FoldCounts, int, int, bool], fold: int, out: Array) -> None:
-    counts, slot, n_folds, is_weighted = tables
-    first, last = (fold, fold + 1) if fold < n_folds else (0, n_folds)
-    for cell in range(len(out)):
-        cases, size = repeat(0, load_wide(out, 0, 0, 0)), 0
-        for key in range(cell * n_folds + first, cell * n_folds + last):
-            cases += integers(load_wide(counts.cases, key, slot), out)
-            size += segment_size(counts.segments, key)
-        controls = repeat(size, cases) - cases
-        if is_weighted:
-            controls = repeat(0, cases)
-            for key in range(cell * n_folds + first, cell * n_folds + last):
-                controls += integers(load_wide(counts.cases, key, SLOTS + slot), out)
-        store(out, cell, CONTROL, 0, controls)
-        store(out, cell, CASE, 0, cases)
-
-
-_validate_independent = independent_validation(_read_fold)
-_cross_validate, _read_tables = cross_validation(_read_cell), table_reader(_read_cell)
+_validate_independent = independent_validation(read_fold)
+_cross_validate, _read_tables = cross_validation(read_cell), table_reader(read_cell)
 
 
 @inlined
@@ -166,18 +114,13 @@ def _weigh_folds(design: Design, screen: Screen, uncalled: Array, has_missing: b
 
 
 @inlined
-def _independent_lanes(design: Design, screen: Screen, slot: int) -> int:
+def _independent_lanes(design: Design, screen: Screen, table: Table, slot: int) -> int:
     """Call it for every slot in turn."""
-    counts, n_folds = screen.fold_counts, len(design.sizes) - 1
     if slot % SLOTS == 0:
-        n_keys = len(screen.folds.cells) * n_folds
-        for side in range(1 + design.is_weighted):
-            strip = screen.strips[slot // SLOTS + side]
-            count_segments(strip, counts.segments, 0, n_keys, counts.cases, side * SLOTS)
         for cell in range(len(screen.folds.cells)):
-            counts.is_counted[cell] = True
+            count_cell(table, cell, slot // SLOTS)
     if slot % WIDE == 0:
-        tables = (counts, slot % SLOTS, n_folds, design.is_weighted)
+        tables = (table.counts, screen.joint.cases, slot)
         _validate_independent(design, tables, screen.independent)
     return validated_lanes(screen.independent, slot, load(screen.scoring.needed, slot))
 
@@ -196,21 +139,17 @@ def _raise_bar(design: Design, screen: Screen, slot: int, lanes: int) -> None:
 
 
 @helper
-def _settle(calls: Packed, design: Design, screen: Screen) -> bool:
+def _settle(design: Design, screen: Screen, tail: int, n_uncalled: int) -> bool:
     """Count the survivors by fold, and score those that still may win. Say if there were any."""
-    counts, work, n_folds = screen.fold_counts, screen.folds, len(design.sizes) - 1
-    assign_cells(calls, screen.factors, screen.radices, design.folds, n_folds, screen.keys)
-    sort_samples(screen.keys, calls.n_samples, counts.segments)
+    table, work = start_table(screen, tail, n_uncalled), screen.folds
+    visit_largest_first(table.counts, work.visits)
     is_weighed = has_scored = False
     for slot in range(len(screen.lanes)):
-        if slot % SLOTS == 0:
-            clear(counts.is_counted)
-        lanes = screen.lanes[slot]
-        tables = (counts, screen.strips[slot // SLOTS :], slot % SLOTS, design.is_weighted)
+        lanes, tables = screen.lanes[slot], (table, slot)
         if design.independent and not design.by_fit:
-            lanes &= _independent_lanes(design, screen, slot)
+            lanes &= _independent_lanes(design, screen, table, slot)
         elif lanes and not design.by_fit:
-            has_missing = _read_cell(tables, len(work.cells), work.cells[0])
+            has_missing = read_cell(tables, len(work.cells), work.cells[0])
             if has_missing or not is_weighed:
                 _weigh_folds(design, screen, work.cells[0], has_missing)
                 is_weighed = True
@@ -224,30 +163,29 @@ def _settle(calls: Packed, design: Design, screen: Screen) -> bool:
 
 
 @kernel
-def screen_permuted(calls: Packed, design: Design, block: Block, screen: Screen) -> None:
+def screen_permuted(calls: ArrangedCalls, design: Design, block: Block, screen: Screen) -> None:
     """Raise each permutation's `best` to that of the block, whose tails are single factors."""
-    head_size, weights_hold = block.heads.shape[1], False
+    weights_hold = False
     steepest = steepness(
         design.sizes[-1, CASE] / (design.sizes[-1, CONTROL] + design.sizes[-1, CASE])
     )
-    for tail in range(len(block.tails)):
+    for own in range(len(block.tails)):
         tally_cells(
-            calls, block.tails[tail], block.tail_radices, screen, tally_of(screen.tails, tail)
+            calls, block.tails[own], block.tail_radices, screen, tally_of(screen.tails, own)
         )
     for head in range(len(block.heads)):
-        for position in range(head_size):
-            screen.factors[position] = block.heads[head, position]
         tally_cells(calls, block.heads[head], block.head_radices, screen, screen.head)
+        forget_head(screen)
         largest = largest_called(screen.head.sizes)
-        for tail in range(block.spans[head, 0], block.spans[head, 1]):
-            screen.factors[head_size] = block.tails[tail, 0]
-            n_called = count_joint(screen, tally_of(screen.tails, tail), largest)
+        for own in range(block.spans[head, 0], block.spans[head, 1]):
+            n_called = count_joint(screen, tally_of(screen.tails, own), largest)
             if design.by_likelihood or len(screen.best) > 1:
                 raise_likelihoods(design, screen, n_called, steepest)
             if design.by_likelihood:
                 continue
-            if not (n_called == calls.n_samples and weights_hold):
+            n_uncalled = screen.fold_counts.starts[-1] - n_called
+            if n_uncalled or not weights_hold:
                 _weigh(design, screen, n_called)
             survivors = _screen_whole_sample(design, screen)
-            has_scored = survivors > 0 and _settle(calls, design, screen)
-            weights_hold = n_called == calls.n_samples and not has_scored
+            has_scored = survivors > 0 and _settle(design, screen, own, n_uncalled)
+            weights_hold = not (n_uncalled or has_scored)

@@ -11,63 +11,50 @@ from typing import NamedTuple
 
 from mdrtool.kernels.compiling import helper, inlined, unsigned
 from mdrtool.kernels.instructions import count_ones, list_ones
-from mdrtool.kernels.search.bounds import (
-    Scoring,
-)
-from mdrtool.kernels.search.cells import (
-    assign_cells,
-    largest_called,
-)
-from mdrtool.kernels.search.counting import (
-    Segments,
-    count_numbers,
-    derive,
-    fill_gap,
-)
+from mdrtool.kernels.search.arrangement import ArrangedCalls
+from mdrtool.kernels.search.bounds import Scoring
+from mdrtool.kernels.search.cells import largest_called
+from mdrtool.kernels.search.counting import Segments, count_numbers, derive, fill_gap
 from mdrtool.kernels.search.exact import Tallies
-from mdrtool.kernels.search.independent import (
-    IndependentWork,
-)
-from mdrtool.kernels.search.layout import Design, Packed
-from mdrtool.kernels.search.validation import (
-    FoldWork,
-)
-from mdrtool.kernels.vectors import (
-    LANES,
-    SLOTS,
-    Array,
-    Vector,
-    floats,
-    load,
-    load_row,
-    repeat,
-    to_bits,
-)
+from mdrtool.kernels.search.independent import IndependentWork
+from mdrtool.kernels.search.layout import Design
+from mdrtool.kernels.search.members import mark_members
+from mdrtool.kernels.search.validation import FoldWork
+from mdrtool.kernels.vectors import SLOTS, Array, Vector, floats, load, load_row, repeat
 
 
 class Tally(NamedTuple):
     """The cells of a head, a tail or both, with their cases in every permutation."""
 
     members: Array  # [cell + 1, word]: a bit for each sample
+    vectors: Array  # the same memory
     sizes: Array  # [cell + 1]
     cases: Array  # vectors [cell + 1, slot]; with weights, the controls follow from slot SLOTS
 
 
 class FoldCounts(NamedTuple):
-    """One combination's cases by cell and fold in one strip, counted when first read."""
+    """Cases by key and fold, in one strip at a time.
 
-    segments: Segments  # by cell · folds + fold
-    is_counted: Array  # [cell + 1]
-    cases: Array  # vectors [cell · folds + fold, slot]
+    The keys are those of the joint tally, the last one standing for all missing calls. Those of
+    the sets follow, as far as there is room.
+    """
+
+    strips: Array  # the screen's
+    starts: Array  # [fold + 1]: among the samples
+    sets: Array  # [set, word]: the members of the head, then of the tails, then the uncalled
+    keys: Array  # of each cell of the table, and of its missing calls
+    totals: Array  # the joint tally's sizes. Empty cells are never counted
+    counted: Array  # [key]: one more than the strip in which it was last counted, or 0
+    segments: Segments  # by key · folds + fold. Of a derived one, only the size holds
+    n_listed: Array  # [1]: where the next segment starts
+    cases: Array  # vectors [key · folds + fold, slot]
 
 
 class Screen(NamedTuple):
     """The permutations as strips, and working memory."""
 
-    strips: Array  # vectors [strip, binary digit, sample + 1]
+    strips: Array  # vectors [strip, binary digit, sample + 1], in the order of the folds
     radices: Array  # the head's, then the tail's
-    factors: Array  # of the combination at hand
-    keys: Array  # vectors [chunk of samples]
     samples: Array  # those of the cell at hand
     head: Tally
     tails: Tally  # every array has one more axis in front, for the tail
@@ -88,12 +75,12 @@ class Screen(NamedTuple):
 @helper
 def _count_shared(screen: Screen, first: Array, second: Array, tally: Tally, key: int) -> None:
     """Count the samples that are members of both sets."""
-    samples, size = screen.samples, 0
-    for word in range(len(first)):
+    samples, n_samples, size = screen.samples, screen.strips.shape[2] - 1, 0
+    for word in range(unsigned(n_samples + 63 >> 6)):
         shared = first[word] & second[word]
-        list_ones(samples, size, shared, 64 * word)
+        list_ones(samples, size, shared, word << unsigned(6))
         size += count_ones(shared)
-    fill_gap(samples, size, screen.strips.shape[2] - 1)
+    fill_gap(samples, size, n_samples)
     tally.sizes[key] = size
     for strip in range(len(screen.strips)):
         count_numbers(screen.strips[strip], samples, 0, size, tally.cases, key, strip * SLOTS)
@@ -101,22 +88,16 @@ def _count_shared(screen: Screen, first: Array, second: Array, tally: Tally, key
 
 @helper
 def tally_cells(
-    calls: Packed, factors: Array, radices: Array, screen: Screen, tally: Tally
+    calls: ArrangedCalls, factors: Array, radices: Array, screen: Screen, tally: Tally
 ) -> None:
-    keys, spare_bits = screen.keys, -calls.n_samples % 64
-    assign_cells(calls, factors, radices, keys, 1, keys)
+    mark_members(calls, factors, radices, tally.vectors)
     for cell in range(len(tally.sizes)):
-        members = tally.members[cell]
-        for word in range(len(members)):
-            low, high = load(keys, 2 * word) == cell, load(keys, 2 * word + 1) == cell
-            members[word] = to_bits(low) | to_bits(high) << LANES
-        members[-1] &= ~unsigned(0) >> unsigned(spare_bits)
-        _count_shared(screen, members, members, tally, cell)
+        _count_shared(screen, tally.members[cell], tally.members[cell], tally, cell)
 
 
 @inlined
 def tally_of(tails: Tally, tail: int) -> Tally:
-    return Tally(tails.members[tail], tails.sizes[tail], tails.cases[tail])
+    return Tally(tails.members[tail], tails.vectors[tail], tails.sizes[tail], tails.cases[tail])
 
 
 @helper

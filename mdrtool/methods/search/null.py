@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache, partial
@@ -16,19 +17,21 @@ from mdrtool.kernels.search.exact import Tallies
 from mdrtool.kernels.search.independent import IndependentWork
 from mdrtool.kernels.search.layout import Block
 from mdrtool.kernels.search.permuted import screen_permuted
+from mdrtool.kernels.search.permuted_folds import KEYS_PER_SET
 from mdrtool.kernels.search.permuted_tables import FoldCounts, Screen, Tally
 from mdrtool.kernels.search.validation import FoldWork
 from mdrtool.kernels.vectors import LANES, SLOTS, WIDE, Array, vector_array
 from mdrtool.methods.search.costs import Costs
 from mdrtool.methods.search.engine import Engine, block_size
 from mdrtool.methods.search.space import BlockIndex, BlockShape, Space
-from mdrtool.methods.search.strips import permuted_strips
+from mdrtool.methods.search.strips import FoldOrder, permuted_strips
 
 # A unit counts each of its tails once, for all its heads.
 _TAILS, _MIN_HEADS = 64, 16
 _UNIT_SECONDS = 0.1
 # A larger batch is counted strip by strip, since each combination reads it all from memory.
 _CACHED_BYTES = 8 << 20
+_MOST_KEPT_BYTES = 16 << 20  # of the tails' counts by fold
 
 
 class NullUnit(NamedTuple):
@@ -57,7 +60,8 @@ class NullSearch:
     ) -> None:
         self._engine, self._count, self._costs = engine, count, costs
         self._spaces = {space.order: space for space in spaces}
-        self._outcomes = lru_cache(2)(partial(permuted_strips, engine.labels, seed))
+        self._order = FoldOrder.of(engine.folds)
+        self._outcomes = lru_cache(2)(partial(permuted_strips, engine.labels, self._order, seed))
         self._outcomes_lock = threading.Lock()
         self.best = {order: np.full((n_statistics, count), -np.inf) for order in self._spaces}
         self._touched: set[tuple[int, range]] = set()
@@ -83,11 +87,12 @@ class NullSearch:
         with self._outcomes_lock:
             strips = self._outcomes(unit.permutations)
         block = engine.block(self._spaces[unit.order], unit.block)
+        calls, block = self._order.arranged(engine.study.calls, block)
         is_whole = engine.design.is_weighted or strips.nbytes <= _CACHED_BYTES
         for place, own in enumerate([strips] if is_whole else strips[:, None]):
             columns = best[:, place * STRIP_COLUMNS : (place + len(own)) * STRIP_COLUMNS]
-            screen = _new_screen(engine, block, own, columns.copy())
-            screen_permuted(engine.calls, engine.design, block, screen)
+            screen = _new_screen(engine, self._order, block, own, columns.copy())
+            screen_permuted(calls, engine.design, block, screen)
             columns[:] = screen.best
         return NullPart(unit.order, unit.permutations, best)
 
@@ -116,46 +121,70 @@ class NullSearch:
         return Series.chain(map(of, self._spaces.values()))
 
 
-def _new_screen(engine: Engine, block: Block, strips: Array, best: Array) -> Screen:
-    count = best.shape[1]
-    n_samples, dtype = engine.study.n_samples, engine.count_dtype
-    n_sides = 1 + engine.design.is_weighted
+def _new_screen(
+    engine: Engine, order: FoldOrder, block: Block, strips: Array, best: Array
+) -> Screen:
+    count, dtype = best.shape[1], engine.count_dtype
     n_slots = -(-count // (WIDE * LANES)) * WIDE
-
-    def new_tally(n_cells: int, *copies: int) -> Tally:
-        # The odd slot spreads a column of counts over the sets of the cache.
-        cases = vector_array((*copies, n_cells, len(strips) * SLOTS + 1), dtype)
-        members = np.zeros((*copies, n_cells, -(-n_samples // 64)), np.uint64)
-        return Tally(members, np.zeros((*copies, n_cells), np.int64), cases)
-
-    radices = np.concatenate([block.head_radices, block.tail_radices])
+    radices, n_tails = np.concatenate([block.head_radices, block.tail_radices]), len(block.tails)
     n_head_cells, n_values = int(block.head_radices.prod()) + 1, int(block.tail_radices[0]) + 1
-    n_cells = int(radices.prod()) + 1
+    n_parts = len(order.occupied)
+    vectors = vector_array((n_head_cells + n_tails * n_values + 1, n_parts), np.uint32)
+
+    def new_tally(own: Array, *shape: int) -> Tally:
+        # The odd slot spreads a column of counts over the sets of the cache.
+        cases = vector_array((*shape, len(strips) * SLOTS + 1), dtype)
+        return Tally(_words(own), own, np.zeros(shape, np.int64), cases)
+
+    tails = vectors[n_head_cells:-1].reshape(n_tails, n_values, n_parts, LANES)
+    joint = new_tally(vectors[:0], n_head_cells * n_values)
     # Lanes past the last permutation get a bar that nothing reaches.
     bar = np.full((len(best), n_slots, LANES), np.inf, np.float32)
     bar.reshape(len(best), -1)[:, :count] = best
     return Screen(
         strips=strips,
         radices=radices,
-        factors=np.zeros_like(radices),
-        keys=engine.new_keys(),
-        samples=np.zeros(n_samples + LANES, np.uint32),
-        head=new_tally(n_head_cells),
-        tails=new_tally(n_values, len(block.tails)),
-        joint=new_tally(n_head_cells * n_values),
+        samples=np.zeros(engine.study.n_samples + LANES, np.uint32),
+        head=new_tally(vectors[:n_head_cells], n_head_cells),
+        tails=new_tally(tails, n_tails, n_values),
+        joint=joint,
         scoring=Scoring.allocate(1, n_slots, dtype),
         called=vector_array((engine.n_folds + 1, 2), np.float32),
         used=(1 << np.clip(count - LANES * np.arange(n_slots), 0, LANES)) - 1,
         lanes=np.zeros(n_slots, np.int64),
-        fold_counts=FoldCounts(
-            segments=Segments.allocate(n_samples, n_cells * engine.n_folds),
-            is_counted=np.zeros(n_cells, np.bool_),
-            cases=vector_array((n_cells * engine.n_folds, n_sides * SLOTS + 2), engine.fold_dtype),
-        ),
+        fold_counts=_new_fold_counts(engine, order, block, strips, _words(vectors), joint.sizes),
         folds=FoldWork.allocate(engine.design, radices, dtype),
         independent=IndependentWork.allocate(engine.design, radices),
         exact=Tallies.allocate(engine.design, radices),
         figures=np.zeros(engine.n_figures),
         best=best,
         bar=bar,
+    )
+
+
+def _words(vectors: Array) -> Array:
+    return vectors.reshape(*vectors.shape[:-2], vectors.shape[-2] * LANES).view(np.uint64)
+
+
+def _new_fold_counts(
+    engine: Engine, order: FoldOrder, block: Block, strips: Array, sets: Array, totals: Array
+) -> FoldCounts:
+    keys = np.arange(len(totals)).reshape(block.tail_radices[0] + 1, -1)
+    shape = engine.n_folds, (1 + engine.design.is_weighted) * SLOTS + 2
+    per_tail = KEYS_PER_SET * len(keys) * math.prod(shape) * LANES * engine.fold_dtype.itemsize
+    n_tails = min(len(block.tails), _MOST_KEPT_BYTES // per_tail) * (len(block.heads) > 1)
+    n_keys = keys.size + KEYS_PER_SET * (keys.shape[1] + n_tails * len(keys))
+    return FoldCounts(
+        strips=strips,
+        starts=order.starts,
+        keys=np.append(keys[:-1, :-1].T, keys[-1, -1]),
+        sets=sets,
+        totals=totals,
+        counted=np.zeros(n_keys, np.int64),
+        # A sample may be listed for its cell, a missing call, and each key of its head and tail.
+        segments=Segments.allocate(
+            2 * (1 + KEYS_PER_SET) * len(order.sources), n_keys * engine.n_folds
+        ),
+        n_listed=np.zeros(1, np.int64),
+        cases=vector_array((n_keys * engine.n_folds, shape[1]), engine.fold_dtype),
     )

@@ -1,16 +1,51 @@
-"""Permuted outcomes as strips, with a permutation in each column."""
+"""Permuted outcomes as strips, with a permutation in each column, and calls to go with them."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
+from mdrtool.calls import Calls
 from mdrtool.inference.labels import Labels
-from mdrtool.inference.permutations import Permutations
+from mdrtool.inference.permutations import Blocks, Permutations
+from mdrtool.kernels.search.arrangement import PART, ArrangedCalls, arrange, packed, sources_of
 from mdrtool.kernels.search.counting import STRIP_BYTES, STRIP_COLUMNS
-from mdrtool.kernels.vectors import Array, vector_array
+from mdrtool.kernels.search.layout import Block
+from mdrtool.kernels.vectors import LANES, Array, vector_array
 
 
-def permuted_strips(labels: Labels, seed: int, numbers: range) -> Array:
+class FoldOrder(NamedTuple):
+    """The samples in the order of their folds, so that each fold is one stretch of a strip."""
+
+    samples: Array
+    starts: Array  # [fold + 1]
+    sources: Array  # for `arrange`
+    occupied: Array  # vectors of bits: the places that hold a sample
+
+    @classmethod
+    def of(cls, folds: Array) -> FoldOrder:
+        samples, count = np.argsort(folds, kind="stable"), len(folds)
+        places, starts = (
+            np.arange(-(-count // PART) * PART),
+            np.append(0, np.cumsum(np.bincount(folds))),
+        )
+        sources = sources_of(samples, places[:count], count, len(places))
+        return cls(samples, starts, sources, packed(places < count).reshape(-1, LANES))
+
+    def arranged(self, calls: Calls, block: Block) -> tuple[ArrangedCalls, Block]:
+        """The calls of a block's factors, and the block with their places among those."""
+        factors = sorted({*block.heads.ravel().tolist(), *block.tails.ravel().tolist()})
+        own, n_parts = calls.of_factors(factors), len(self.occupied)
+        vectors = vector_array((len(own.bits), n_parts), np.uint32)
+        work = vector_array((n_parts + 1, LANES), np.uint32), vector_array((LANES,), np.uint32)
+        arrange(own.bits.view(np.uint32), np.arange(len(vectors)), self.sources, work, vectors)
+        heads, tails = map(np.array(factors).searchsorted, (block.heads, block.tails))
+        arranged = ArrangedCalls(vectors, own.first_row, own.levels, self.occupied)
+        return arranged, block._replace(heads=heads, tails=tails)
+
+
+def permuted_strips(labels: Labels, order: FoldOrder, seed: int, numbers: range) -> Array:
     """Vectors [strip, binary digit, sample + 1], the last sample being empty.
 
     They say who is a case. With weights, a batch fills one strip with the weights of the cases,
@@ -24,7 +59,9 @@ def permuted_strips(labels: Labels, seed: int, numbers: range) -> Array:
         codes = (labels.weights << n_digits * labels.is_case).astype(
             np.min_scalar_type(2**n_planes)
         )
-    permutations = Permutations(codes, labels.blocks, seed)
+    blocks, places = labels.blocks, np.argsort(order.samples).astype(np.uint32)
+    blocks = Blocks(places[blocks.samples], blocks.spans, blocks.orbits[order.samples])
+    permutations = Permutations(codes[order.samples], blocks, seed)
     shifts = np.arange(n_planes, dtype=codes.dtype)[::-1, None]
     planes = vector_array((-(-len(numbers) // STRIP_COLUMNS), n_planes, n_samples + 1), np.uint16)
     for strip, start in enumerate(range(0, len(numbers), STRIP_COLUMNS)):
