@@ -166,6 +166,8 @@ class Study:
     families: Families | None = None
     # Of each factor with cuts, for a model that was trained with other cuts.
     measurements: Mapping[str, Floats] = field(default_factory=dict)
+    # Known, so that no second test is needed. Being no argument, it is lost in any `replace`.
+    has_even_call_rates: bool = field(default=False, init=False)
 
     def __repr__(self) -> str:
         return f"<Study of {self.n_samples:,} samples and {len(self.factors):,} factors>"
@@ -225,6 +227,12 @@ class Study:
             imputed=self.imputed and self.imputed._replace(samples=self.imputed.samples[samples]),
             measurements={name: own[samples] for name, own in self.measurements.items()},
         )
+
+    def with_even_call_rates(self) -> Study:
+        """A copy that says that no factor has shown differential missingness."""
+        study = replace(self)
+        object.__setattr__(study, "has_even_call_rates", True)
+        return study
 
     def anonymous(self) -> Study:
         """For another machine. The levels of a stratum or a category may be people's IDs too."""

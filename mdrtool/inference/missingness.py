@@ -13,7 +13,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakSet
 
 import numpy as np
 
@@ -33,8 +32,6 @@ _LOG = logging.getLogger(__name__)
 # Once a study has shown differential missingness, less evidence will do for its other factors.
 _LEVEL, _DOUBTFUL = 0.05, 0.1
 _MOST_LEVELS = 200  # of a covariate: more than any analysis takes
-# The studies in which no factor fails at the study-wide level, which need no second test.
-_CLEAN: WeakSet[Study] = WeakSet()
 
 
 def study_wide_level(study: Study) -> float:
@@ -56,8 +53,6 @@ def missingness_p(study: Study, most: float = 1) -> Floats:
         # A trait's two halves do not show calls that fail at its extremes.
         p_values = np.minimum(p_values, _adjusted_p(study, study.outcome.values, most))
         p_values = np.minimum(2 * p_values, 1)
-    if p_values.min(initial=most) >= study_wide_level(study):
-        _CLEAN.add(study)
     return p_values
 
 
@@ -230,7 +225,7 @@ def _to_equalise(study: Study) -> list[int]:
     if study.equalised is not None:
         return [place for place, own in enumerate(study.factors) if own.name in study.equalised]
     level = study_wide_level(study)
-    if study in _CLEAN or not (missingness_p(study, level) < level).any():
+    if study.has_even_call_rates or not (missingness_p(study, level) < level).any():
         return []
     return np.flatnonzero(missingness_p(study, _LEVEL) < _LEVEL).tolist()
 

@@ -210,9 +210,9 @@ def read(request: Request, threads: int | None = None) -> Reading:
         provenance["n_imputed"] = n_imputed
     if study.measurements:
         provenance["cuts"] = {own.name: list(own.cuts) for own in study.factors if own.cuts}
-    # In place, since what was learnt of missing calls holds for this very object.
-    study.provenance.clear()
-    study.provenance.update(provenance)
+    study = replace(study, provenance=provenance)
+    if not (failed or doubtful):
+        study = study.with_even_call_rates()
     return Reading(
         study, snps.factors, snps.counts, linkage.diploid_counts, reasons.tolist(), snps.info
     )

@@ -1,5 +1,7 @@
 """Factors whose call rate depends on the outcome are not searched."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from scipy import stats
 
 import mdrtool
 from mdrtool.calls import Calls
-from mdrtool.inference.missingness import missingness_p
+from mdrtool.inference.missingness import equalise_call_rates, missingness_p
 from mdrtool.outcomes import CaseControl, Trait
 from mdrtool.study import Covariate, Factor, Study
 
@@ -29,6 +31,15 @@ def table():
 def lose(table, name, among, share):
     samples = table.index[among]
     table.loc[samples[: round(share * len(samples))], name] = np.nan
+
+
+def test_even_call_rates_hold_only_for_the_study_that_was_read(table):
+    lose(table, "rs2", table.site == 1, 0.3)
+    study = mdrtool.load(table, covar_name="site")
+    assert study.has_even_call_rates and not equalise_call_rates(study, 0).set_aside
+    unadjusted = mdrtool.load(table.drop(columns="site"), test_missing=0)
+    for uneven in (replace(study, covariates=()), unadjusted):
+        assert equalise_call_rates(uneven, 0).set_aside["factors"] == ["rs2"]
 
 
 def test_calls_lost_by_genotype_in_cases_give_no_finding(table, cli, caplog):
