@@ -267,6 +267,20 @@ def square_root(call: Call) -> Any:
     return llvm_function(call, f"sqrt.v{call.result.length}f32", [call.values[0]])
 
 
+def _over_lanes(name: str, *start: Any) -> Any:
+    def emit(call: Call) -> Any:
+        function = f"vector.reduce.{name}.v{call.types[0].length}f32"
+        result = llvm_function(call, function, [*start, call.values[0]], ir.FloatType())
+        result.fastmath.update(("reassoc", "nnan"))
+        return result
+
+    return primitive(lambda vector: vector.dtype)(emit)
+
+
+# Of floats, which are taken in any order.
+sum_of_lanes, largest_lane = _over_lanes("fadd", ir.FloatType()(-0.0)), _over_lanes("fmax")
+
+
 @primitive(lambda vector: vector)
 def ones_by_lane(call: Call) -> Any:
     """How many bits are set in each lane."""

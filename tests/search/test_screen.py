@@ -14,9 +14,9 @@ import mdrtool
 from mdrtool.execution.runner import Runner
 from mdrtool.inference.adjustment import adjust
 from mdrtool.inference.labels import Labels, labels_of
-from mdrtool.kernels.search import arrangement
+from mdrtool.kernels.search import arrangement, whole_sample
 from mdrtool.kernels.search.exact import PER_FOLD, SCORE
-from mdrtool.kernels.search.whole_sample import Hinges
+from mdrtool.kernels.search.hinges import Hinges
 from mdrtool.methods.search import leaders, margins, scan, screens
 from mdrtool.methods.search.costs import Costs
 from mdrtool.methods.search.engine import Engine
@@ -163,7 +163,7 @@ def test_the_margin_fails_no_more_often_than_it_allows(is_weighted, monkeypatch)
     for seed in range(100):
         labels = labels_of(study, SearchSettings(seed=seed), adjustment)
         design = Engine(study, labels, Rule()).design
-        margin = margins.Margins(labels, design, 1, False).at(0.1)
+        margin = margins.Margins(labels, design, 1, False).at(0.1, 2)
 
         def earnings(is_used, labels=labels):
             weights = [labels.weights * is_used * (labels.is_case == y) for y in (0, 1)]
@@ -172,6 +172,52 @@ def test_the_margin_fails_no_more_often_than_it_allows(is_weighted, monkeypatch)
         most = max(earnings(labels.folds != fold) for fold in range(10))
         shares.append((most - earnings(True)) * margin.rate / margin.offset)
     assert np.mean(np.array(shares) > 1) < 0.5 and max(shares) > 0.3
+
+
+def _log_moment(step, size, ones, held):
+    """ln E exp(step · the ones that are held out), by counting the ways."""
+    counts = range(min(ones, held) + 1)
+    ways = [math.comb(ones, own) * math.comb(size - ones, held - own) for own in counts]
+    chances = np.array([own / math.comb(size, held) for own in ways])
+    return math.log(chances @ np.exp(step * np.array(counts)))
+
+
+def test_small_lots_get_their_exact_moments(monkeypatch):
+    random = np.random.default_rng(0)
+    sizes = np.array([1, 2, 7, 7, 33, 90, 400])
+    held = (sizes + random.integers(10, size=(3, 7))) // 10
+    steps, due = random.uniform(0.05, 3, (2, 3, 7)), sizes * random.uniform(0.09, 0.11, (3, 7))
+    monkeypatch.setattr(margins, "_MOST_TERMS", 5000)
+    moments = margins._exact_log_moments(steps, due, held, sizes)
+    assert np.isinf(moments[..., -1]).all()
+    for (rate, fold, lot), moment in np.ndenumerate(moments[..., :-1]):
+        step, size = steps[rate, fold, lot], int(sizes[lot])
+        worst = max(
+            step * due[fold, lot] * ones / size + _log_moment(-step, size, ones, held[fold, lot])
+            for ones in range(size + 1)
+        )
+        assert moment == pytest.approx(worst, abs=1e-9)
+
+
+def test_the_hinge_bounds_what_a_cell_in_doubt_adds():
+    x = np.linspace(-12, 12, 2401)
+    doubts = whole_sample._DOUBT / 2 * np.maximum(whole_sample._REACH - np.abs(x), 0)
+    room = np.maximum(x, 0) + doubts + whole_sample._SOFTNESS - np.logaddexp(0, x)
+    assert 1e-4 < room.min() < 1e-3
+
+
+@pytest.mark.parametrize(("baseline", "missing"), [(0, 0), (-0.6, 0.02)])
+@pytest.mark.parametrize("covariates", [[], [Covariate("age", np.arange(2400) % 50.0)]])
+def test_quads_that_only_just_interact(baseline, missing, covariates, monkeypatch):
+    """The first bound takes out their parts. With such large cells, it is close."""
+    random = np.random.default_rng(0)
+    codes = random.integers(3, size=(9, 2400))
+    risk = baseline + 0.3 * (codes.sum(axis=0) - 9 + (codes[0] == codes[1]) * (codes[2] - 1))
+    outcome = (risk + random.logistic(size=2400) > 0).astype(int)
+    codes[random.random(codes.shape) < missing] = -1
+    study = replace(Data(codes, [3] * 9, outcome).study, covariates=covariates)
+    monkeypatch.setattr(Evidence, "n_tests", lambda *_: 0.2)
+    assert 15 < len(assert_same(study, 4, Rule(), monkeypatch).interactions()) < 60
 
 
 def _with_trait(data, values):
@@ -203,6 +249,21 @@ def _awkward(flaw, random):
     )
 
 
+def _assert_reaches_its_own_scores(engine, rows, monkeypatch):
+    """Of one fold or of the score, with all others out of reach and no help from chance."""
+    monkeypatch.setattr(margins, "_WIDEST", np.inf)
+    monkeypatch.setattr(margins.Margins, "at", lambda own, *_: own._none)
+    space, figures = ListedCombinations(rows), engine.figures(np.array(rows))[0]
+    evidence = Evidence(engine.study, None, {space.order: 10**300})
+    job = scan.Scan(engine, [space], 1, evidence, Costs.of(engine))
+    job._lead_by_fold[space.order] = -np.inf
+    for place, column in [(0, PER_FOLD), (1, PER_FOLD + 1), (10, SCORE)]:
+        bar = np.where(np.arange(14) == place, figures[column], np.inf)
+        monkeypatch.setattr(job, "_bar", lambda _, bar=bar: bar)
+        block = engine.block(space, space.blocks(BlockShape(1, 1, 1)).at(0))
+        assert len(job.screen(space, block).combinations) == 1
+
+
 @pytest.mark.parametrize(
     "rule", [Rule(), Rule(independent=True), Rule(Fraction(1, 3)), Rule(Fraction(7, 10))], ids=str
 )
@@ -210,22 +271,41 @@ def _awkward(flaw, random):
     "flaw", ["none", "weights", "folds", "calls lost in a fold", "calls lost in a class"]
 )
 def test_a_table_passes_a_bar_that_it_only_just_reaches(flaw, rule, monkeypatch):
-    """Of one fold or of the score, with all others out of reach and no help from chance."""
     random = np.random.default_rng(0)
-    monkeypatch.setattr(margins, "_WIDEST", np.inf)
-    monkeypatch.setattr(margins.Margins, "at", lambda own, _: own._none)
     for order in [1, 2, 2, 2, 3, 3, 4] * 2:
         study, labels = _awkward(flaw, random)
         engine, rows = Engine(study, labels, rule), [[0, *random.permutation(5)[: order - 1] + 1]]
-        space, figures = ListedCombinations(rows), engine.figures(np.array(rows))[0]
-        evidence = Evidence(study, None, {order: 10**300})
-        job = scan.Scan(engine, [space], 1, evidence, Costs.of(engine))
-        job._lead_by_fold[order] = -np.inf
-        for place, column in [(0, PER_FOLD), (1, PER_FOLD + 1), (10, SCORE)]:
-            bar = np.where(np.arange(14) == place, figures[column], np.inf)
-            monkeypatch.setattr(job, "_bar", lambda _, bar=bar: bar)
-            block = engine.block(space, space.blocks(BlockShape(1, 1, 1)).at(0))
-            assert len(job.screen(space, block).combinations) == 1
+        _assert_reaches_its_own_scores(engine, rows, monkeypatch)
+
+
+@pytest.mark.parametrize("light", [0, 1])
+@pytest.mark.parametrize("lacks_calls", [False, True])
+@pytest.mark.parametrize("rows", [[[0]], [[0, 1]], [[1, 2]], [[0, 1, 2]]], ids=str)
+def test_a_fold_that_hides_the_heavier_class_of_a_cell(light, lacks_calls, rows, monkeypatch):
+    """It holds all of those and none of the others, so that the caps leave no room."""
+    outcome = np.arange(1000) % 2
+    folds, codes = naive.deal_folds(outcome), np.zeros((3, 1000), int)
+    is_light, is_early = outcome == light, np.arange(1000) < 400
+    codes[[0, 2]] = is_early & (is_light == (folds > 0))
+    if lacks_calls:
+        codes[[0, 2]] = np.where(is_light & ~is_early & (folds == 5), -1, codes[0])
+    labels = Labels.plain(outcome == 1, folds)._replace(lots=0 * folds)
+    rule = Rule(Fraction(1 if light else 3, 4))
+    engine = Engine(Data(codes, [3] * 3, outcome).study, labels, rule)
+    assert engine.design.weights[light] == 0.25
+    _assert_reaches_its_own_scores(engine, rows, monkeypatch)
+
+
+def test_few_tables_survive_a_penalty_with_covariates(monkeypatch):
+    data, _ = eventful(7, 2000, 500)
+    data.outcome = np.random.default_rng(0).permutation(data.outcome)
+    study = replace(
+        data.study, covariates=[Covariate("age", np.arange(2000) % 50.0 + data.outcome)]
+    )
+    monkeypatch.setattr(Costs, "saved_by_fold", noted := Mock(return_value=0))
+    leaders_of(study, 2, Rule(Fraction(1, 5)), monkeypatch, True)
+    survivors = sum(call.args[2][whole_sample.WINS] for call in noted.call_args_list)
+    assert 0 < survivors < math.comb(500, 2) / 2
 
 
 @pytest.mark.parametrize("fold_rule", ["shuffled", "blocks"])
@@ -270,12 +350,12 @@ def test_factors_that_one_class_mostly_lacks(baseline, monkeypatch):
 def test_the_hinges_bound_a_cells_deviance_closely(n_cases):
     study = draw(0, n_cases, 2000 - n_cases, (3,), 0).study
     design = Engine(study, labels_of(study, SearchSettings()), Rule()).design
-    hinges, sizes = Hinges.of(design, 0.0, 16), design.sizes[-1]
+    hinges, sizes = Hinges.of(design, 0.0, 16, 3), design.sizes[-1]
     shares = np.random.default_rng(0).random((5000, 2)) ** 2
     counts = shares * sizes
     expected = counts.sum(axis=1, keepdims=True) * sizes / 2000
     deviances = 2 * (counts * np.log(counts / expected)).sum(axis=1)
-    knots = np.array([1, 1 + 2.0**-hinges.shift, 2, 4])
+    knots = np.array([1, 1 + 2.0**-hinges.shift, 2, 6])
     bends = np.maximum(shares.max(axis=1)[:, None] - shares.min(axis=1)[:, None] * knots, 0)
     ratios = bends @ hinges.slopes / 2**16 * hinges.steepest / deviances
     assert 1 <= ratios.min() < 1.01

@@ -41,8 +41,8 @@ class Arrangement(NamedTuple):
         strata = classes * n_folds + folds
         sizes = np.bincount(strata, minlength=2 * n_folds)
         ranks = np.empty_like(strata)
-        # Samples of like weight share words, so that few words hold a high digit.
-        ranks[np.lexsort((weights, strata))] = np.arange(len(strata))
+        # The heaviest come first, so that few words hold a high digit and the last matter least.
+        ranks[np.lexsort((-weights, strata))] = np.arange(len(strata))
         row, bit = divmod(ranks - (np.cumsum(sizes) - sizes)[strata], WORD)
         n_rows = -(-sizes.reshape(2, -1).max(axis=1) // WORD)
         # Classes are listed two words at a time.

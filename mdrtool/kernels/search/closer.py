@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdrtool.kernels.compiling import helper, inlined, unsigned
+from mdrtool.kernels.compiling import helper, inlined, signed, unsigned
 from mdrtool.kernels.instructions import rough_inverse
 from mdrtool.kernels.search.heads import Head
 from mdrtool.kernels.search.layout import CASE, CONTROL, Bars, Design
@@ -17,7 +17,7 @@ from mdrtool.kernels.search.likelihood import (
     rough_likelihood,
     rounding,
 )
-from mdrtool.kernels.search.tiles import Tile, called_in, slot_of
+from mdrtool.kernels.search.tiles import Tile, called_in, has_missing, slot_of
 from mdrtool.kernels.vectors import (
     LANES,
     Array,
@@ -83,6 +83,26 @@ def read_cells(design: Design, tables: tuple[Tile, Head, int], work: WholeTables
                 store(work.cells, cell * n_cells + value, outcome, floats(counts) * scale)
                 rest -= counts
             store(work.cells, cell * n_cells, outcome, floats(rest) * scale)
+
+
+@helper
+def read_lane(
+    design: Design, tables: tuple[Tile, Head, int], lanes: tuple[int, int], work: WholeTables
+) -> None:
+    """As `read_cells`, from one lane into another."""
+    (tile, head, group), (source, target) = tables, lanes
+    counts, out, n_cells = tile.totals.flat, work.cells.flat, tile.tiling.n_cells
+    first, step = slot_of(tile.tiling, group, 0) * LANES + source, tile.tiling.step * LANES
+    for key in range(2 * len(head.totals)):
+        cell, outcome, place = key >> 1, key & 1, first + key * tile.totals.shape[2] * LANES
+        start, scale = 2 * cell * n_cells + outcome, np.float32(design.scales[outcome])
+        rest = signed(head.totals.flat[unsigned(key)])
+        for value in range(1, n_cells):
+            count = counts[unsigned(place)]
+            out[unsigned((start + 2 * value) * LANES + target)] = np.float32(count) * scale
+            rest, place = rest - count, place + step
+        rest -= counts[unsigned(place)] if has_missing(tile.tiling) else 0
+        out[unsigned(start * LANES + target)] = np.float32(rest) * scale
 
 
 @inlined

@@ -19,7 +19,7 @@ def in_twos(n_cells: int) -> int:
 class Members(NamedTuple):
     """Of some heads or tails. The last cell is for the missing calls.
 
-    Empty ones come before it, so that the others can be taken in threes, or `in_twos`.
+    Empty ones come before it, so that the others can be taken `in_twos`.
     """
 
     vectors: Array  # [head or tail, cell, part of the places]
@@ -28,7 +28,7 @@ class Members(NamedTuple):
     @classmethod
     def allocate(cls, arrangement: Arrangement, count: int, n_cells: int) -> Members:
         # A vector of folds reads on past the last word, and so into the next cell.
-        shape = count, max(-(-n_cells // 3) * 3, in_twos(n_cells)) + 1, arrangement.n_places // PART
+        shape = count, in_twos(n_cells) + 1, arrangement.n_places // PART
         vectors = vector_array(shape, np.uint32)
         return cls(vectors, vectors.reshape(*shape[:2], -1).view(np.uint64))
 

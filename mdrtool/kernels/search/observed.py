@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from mdrtool.kernels.compiling import helper, inlined, kernel, unsigned
 from mdrtool.kernels.instructions import count_ones
 from mdrtool.kernels.search.arrangement import ArrangedCalls, Arrangement
+from mdrtool.kernels.search.caps import Caps, cap_columns, drop_capped
 from mdrtool.kernels.search.cells import clear
 from mdrtool.kernels.search.exact import PER_FOLD, SCORE, Tallies, assess, assess_parts
 from mdrtool.kernels.search.folds import keep_contenders, read_tables
@@ -16,14 +17,10 @@ from mdrtool.kernels.search.lanes import assess_lane, take_bit
 from mdrtool.kernels.search.layout import Bars, Block, Design, FoldMargin
 from mdrtool.kernels.search.members import cross_members
 from mdrtool.kernels.search.rough import RoughFolds, RoughMargins, drop_losers, set_bars
-from mdrtool.kernels.search.survivors import Table, fill_table, may_rank
+from mdrtool.kernels.search.survivors import fill_table, may_rank
 from mdrtool.kernels.search.suspects import Suspects, examine, suspect
 from mdrtool.kernels.search.tables import Heads, count_tables
-from mdrtool.kernels.search.tiles import (
-    Tile,
-    build_tile,
-    strips_of,
-)
+from mdrtool.kernels.search.tiles import Tile, build_tile, strips_of
 from mdrtool.kernels.search.whole_sample import RANKS, WINS, Glances, glance_at_tile
 from mdrtool.kernels.vectors import LANES, WIDE, Array
 
@@ -40,6 +37,7 @@ class Screen(NamedTuple):
     tile: Tile
     glances: Glances
     suspects: Suspects
+    caps: Caps
     rough: RoughFolds  # of no folds, if that look is left out
     margins: RoughMargins
     folds: Any  # a `Survivor`, or `FoldTables` if the tile is counted by fold
@@ -74,43 +72,58 @@ def _nominate(screen: Screen, bars: Bars, step: Step, place: int, found: int) ->
 
 
 @inlined
-def _drop_losers(screen: Screen, step: Step) -> tuple[int, Array]:
+def _drop_losers(screen: Screen, bars: Bars, step: Step) -> tuple[int, Array]:
     """Gives the groups that are left, and the head's members."""
-    rows, columns = screen.heads.sides
+    (rows, columns), groups, glances = screen.heads.sides, step.groups, screen.glances
     members = rows.members.vectors[rows.of_head[unsigned(step.number)]]
     if len(columns.factors):
         others = columns.members.vectors[columns.of_head[unsigned(step.number)]]
         shape = rows.parts.totals.shape[1], columns.parts.totals.shape[1]
         cross_members(members, others, shape, screen.heads.members)
         members = screen.heads.members
-    tails, seen = (screen.tile.members, step.first_tail), (screen.glances, step.groups)
-    return drop_losers(screen.rough, members, tails, seen, screen.margins), members
+    if len(screen.caps.rows):
+        tables = screen.tile, step.head, members
+        groups = drop_capped(bars, tables, (glances, groups), screen.caps)
+    _count_survivors(glances.lanes, groups, screen.n_survivors)
+    if groups and screen.rough.n_folds:
+        tails = screen.tile.members, step.first_tail
+        groups = drop_losers(screen.rough, members, tails, (glances, groups), screen.margins)
+    return groups, members
+
+
+@inlined
+def _count_survivors(lanes: Array, groups: int, counts: Array) -> None:
+    while groups:
+        group, groups = take_bit(groups)
+        counts[WINS] += count_ones(lanes[group, WINS])
+        counts[RANKS] += count_ones(lanes[group, RANKS])
 
 
 @inlined
 def _settle_singly(screen: Screen, bars: Bars, step: Step, found: int) -> int:
     design, tile, work, lanes = screen.design, screen.tile, screen.folds, screen.glances.lanes
-    groups, of_head = _drop_losers(screen, step)
+    groups, of_head = _drop_losers(screen, bars, step)
+    may_fall_short = bars.score > 0 and not design.by_fit
     while groups:
         group, groups = take_bit(groups)
-        left = lanes[group, WINS] | lanes[group, RANKS]
+        unsure = lanes[group, RANKS] & ~lanes[group, WINS] if may_fall_short else 0
+        left = (lanes[group, WINS] | lanes[group, RANKS]) & ~unsure
+        if unsure:
+            seen = screen.glances, unsure, of_head
+            left |= may_rank(design, bars.score, (tile, step.head, group), seen, work)
         while left:
             lane, left = take_bit(left)
-            table = Table(tile, step.head, group * LANES + lane, of_head)
-            may_win, fit = lanes[group, WINS] >> lane & 1, screen.glances.fits[group, lane]
-            if may_win or design.by_fit or may_rank(design, bars.score, table, fit, work):
-                fill_table(table, work, screen.exact)
-                assess(design, screen.radices, screen.exact, screen.figures[found])
-                found = _nominate(screen, bars, step, group * LANES + lane, found)
+            members = of_head, tile.members[unsigned(group * LANES + lane)]
+            fill_table(members, tile.tiling.n_cells, work, screen.exact)
+            assess(design, screen.radices, screen.exact, screen.figures[found])
+            found = _nominate(screen, bars, step, group * LANES + lane, found)
     return found
 
 
 @inlined
 def _settle_together(screen: Screen, bars: Bars, step: Step, found: int) -> int:
     design, tile, work, lanes = screen.design, screen.tile, screen.folds, screen.glances.lanes
-    groups = step.groups
-    if screen.rough.n_folds:
-        groups, _ = _drop_losers(screen, step)
+    groups, _ = _drop_losers(screen, bars, step)
     for first in range(0, tile.tiling.groups, WIDE):
         own = groups >> first & (1 << WIDE) - 1
         if own:
@@ -147,11 +160,8 @@ def _screening(settle: Callable[[Screen, Bars, Step, int], int]) -> Callable[...
         groups, tested = glance_at_tile(screen.design, bars, margin, tables, glances)
         while tested:
             group, tested = take_bit(tested)
-            own = (tile, head, group), (number, offset + group * LANES), glances.lanes[group]
+            own = (tile, head, group), (number, offset + group * LANES), glances
             suspect(screen.design, bars, (screen.calls, screen.block), own, screen.suspects)
-        for group in range(unsigned(first // LANES), unsigned(-(-last // LANES))):
-            screen.n_survivors[WINS] += count_ones(glances.lanes[group, WINS])
-            screen.n_survivors[RANKS] += count_ones(glances.lanes[group, RANKS])
         return settle(screen, bars, Step(number, head, offset, groups), found) if groups else found
 
     @helper
@@ -168,6 +178,7 @@ def _screening(settle: Callable[[Screen, Bars, Step, int], int]) -> Callable[...
             if number == 0:
                 tails = block.tails[run * width :][:width]
                 build_tile(calls, tails, block.tail_radices, heads.everyone, tile)
+                cap_columns(tile, screen.glances.scale, screen.caps)
                 clear(heads.recent[0].stamps)
                 clear(heads.recent[1].stamps)
             found, step = judge(screen, bars, margin, (number, run * width), found), step + 1

@@ -41,13 +41,18 @@ from mdrtool.kernels.vectors import (
 # Rows of `folds`: the held-out worth of either class, and what the means and the folds' sizes hide.
 _LIGHT, _HEAVY, _DOUBT = range(3)
 _FRACTION_BITS = 30
-_AHEAD = 4  # tables, whose tails are fetched meanwhile
+# The worth that may go uncounted, in standard deviations of what a rule holds out.
+_SPARED = 4
+# So much lighter a class goes uncounted, since few cells would then earn anything.
+_LIGHT_ENOUGH = 0.7
+_AHEAD, _PREFETCHED_ROWS = 4, 12  # tables, whose tails are fetched meanwhile
 
 
 class RoughFolds(NamedTuple):
     """The worth of a sample is what it earns in a cell that leaves the constant rule."""
 
     n_folds: int
+    starts: Array  # the first word of each row that is counted
     worths: Array  # vectors [signed or absolute, row]: the mean of each half of a word
     totals: Array  # a vector: the held-out worth of all samples
     folds: Array  # vectors of floats [row named above]
@@ -65,8 +70,10 @@ class RoughFolds(NamedTuple):
         # Half words have 16 bits for their worth, and sums 32.
         whole = min(2**15 / np.abs(true).max(), 2**29) * 0.99
         means = np.rint(true.sum(axis=2) * whole / np.maximum((weights > 0).sum(axis=2), 1))
-        worths = vector_array((2, len(weights)), np.int16)
-        worths[..., : 2 * n_folds] = means, np.abs(means)
+        is_counted = _rows_to_count(true, design.weights)
+        means[~is_counted] = 0
+        worths = vector_array((2, is_counted.sum()), np.int16)
+        worths[..., : 2 * n_folds] = means[is_counted], np.abs(means[is_counted])
 
         def by_fold(values: Array) -> Array:
             return values.sum(axis=(0, 2)).reshape(n_folds, 2).sum(axis=1)
@@ -82,12 +89,28 @@ class RoughFolds(NamedTuple):
         folds.reshape(3, 2, HALF)[..., :n_folds] = rows[:, None]
         evening = sizes[-1, light] * scale.factors[0] / (sizes[-1, heavy] * scale.factors[1])
         fixed, per_error = round(per_unit * 2**_FRACTION_BITS), 1 / design.weights[heavy]
-        return cls(n_folds, worths, totals, folds, fixed, per_error, 1 / evening / scale.largest)
+        starts = (np.flatnonzero(is_counted) * n_folds).astype(np.uint64)
+        per_evening = 1 / evening / scale.largest
+        return cls(n_folds, starts, worths, totals, folds, fixed, per_error, per_evening)
 
     @classmethod
     def none(cls) -> RoughFolds:
         worths, totals = vector_array((2, 0), np.int16), vector_array((0,), np.int32)
-        return cls(0, worths, totals, vector_array((0,), np.float32), 0, 0.0, 0.0)
+        starts, folds = np.zeros(0, np.uint64), vector_array((0,), np.float32)
+        return cls(0, starts, worths, totals, folds, 0, 0.0, 0.0)
+
+
+def _rows_to_count(worths: Array, class_weights: tuple[float, float]) -> Array:
+    """Most survivors fall far short of the bars, and so some samples need not be counted."""
+    sums, n_folds = worths.sum(axis=(1, 2)), worths.shape[1] // 2
+    if min(class_weights) < max(class_weights):
+        return (sums < 0) | (
+            min(class_weights) > _LIGHT_ENOUGH * max(class_weights) * (1 - 1 / n_folds)
+        )
+    deviation = np.sqrt(np.square(worths).sum() * (n_folds - 1)) / 2
+    rising, is_counted = np.argsort(np.abs(sums)), np.empty(len(sums), bool)
+    is_counted[rising] = np.abs(sums)[rising].cumsum() > _SPARED * deviation
+    return is_counted
 
 
 class RoughMargins(NamedTuple):
@@ -135,8 +158,8 @@ def _weigh_margins(rough: RoughFolds, members: Array, out: Array) -> None:
     missing, zero = len(members) - 1, repeat(0, _half(out, 0))
     for cell in range(1, len(out), 2):
         uncalled = first = second = zero
-        for row in range(unsigned(rough.worths.shape[1])):
-            start, worths = row * unsigned(rough.n_folds), load(rough.worths, 0, row)
+        for row in range(unsigned(len(rough.starts))):
+            start, worths = rough.starts[row], load(rough.worths, 0, row)
             first += weigh_ones(_words(members, cell, start), worths)
             second += weigh_ones(_words(members, cell + 1, start), worths)
             if cell == 1:
@@ -158,8 +181,8 @@ def _weigh_square(
 ) -> tuple[Vector, Vector, Vector, Vector]:
     """What two cells of the head share with two of each tail, row by row."""
     a = b = c = d = repeat(0, rough.totals)
-    for row in range(unsigned(rough.worths.shape[1])):
-        start, worths = row * unsigned(rough.n_folds), _twice(load(rough.worths, 0, row))
+    for row in range(unsigned(len(rough.starts))):
+        start, worths = rough.starts[row], _twice(load(rough.worths, 0, row))
         upper, lower = _twice(_words(head, top, start)), _twice(_words(head, top + 1, start))
         first = concatenate(_words(tails[0], left, start), _words(tails[1], left, start))
         second = concatenate(_words(tails[0], left + 1, start), _words(tails[1], left + 1, start))
@@ -246,7 +269,7 @@ def _may_win(
     """A bit for each fold of either table. `members` are the head's and those of all tails."""
     starts = _start(glances.earnings, places[0]), _start(glances.earnings, places[1])
     seen = _Seen(glances.earnings, starts, rough.per_unit)
-    per_unit = rough.per_unit * 2.0**-_FRACTION_BITS
+    per_unit = rough.per_unit * (1 / (1 << _FRACTION_BITS))
     gained = floats(_most_gained(rough, members, places, seen, work))
     unevenness = _of_both(glances, places, EVENING) * rough.per_evening - 1
     doubt = load(rough.folds, _HEAVY) * maximum(unevenness, unevenness * -1)
@@ -266,10 +289,9 @@ def _prefetch_tail(rough: RoughFolds, tails: Array, entry: int, work: RoughMargi
     members = tails[place]
     for cell in range(3):
         prefetch(work.tails[place, cell], 0)
-    n_words = min(rough.n_folds * rough.worths.shape[1] + HALF, 8 * HALF)
-    for word in range(unsigned(0), unsigned(n_words), unsigned(HALF)):
-        prefetch(members[1], word)
-        prefetch(members[2], word)
+    for row in range(unsigned(min(len(rough.starts), _PREFETCHED_ROWS))):
+        prefetch(members[1], rough.starts[row] + unsigned(HALF // 2))
+        prefetch(members[2], rough.starts[row] + unsigned(HALF // 2))
 
 
 @helper

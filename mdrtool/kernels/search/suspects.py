@@ -16,13 +16,15 @@ from mdrtool.kernels.search.closer import (
     may_exceed_a_part,
     may_interact,
     read_cells,
+    read_lane,
 )
 from mdrtool.kernels.search.heads import Head
 from mdrtool.kernels.search.lanes import take_bit
 from mdrtool.kernels.search.layout import Bars, Block, Design
+from mdrtool.kernels.search.quads import may_exceed_margins
 from mdrtool.kernels.search.tiles import Tile
 from mdrtool.kernels.search.traits import TraitTable, trait_may_interact
-from mdrtool.kernels.search.whole_sample import ASSOCIATED, INTERACTS
+from mdrtool.kernels.search.whole_sample import ASSOCIATED, INTERACTS, Glances
 from mdrtool.kernels.vectors import LANES, Array
 
 # So many lanes of a group are worth a first bound where they stand, and so many the whole look.
@@ -87,14 +89,16 @@ def _reasons(lanes: Array) -> tuple[int, int]:
 
 
 @inlined
-def _move(seen: Batch, lane: int, place: tuple[int, int], waiting: Batch) -> int:
+def _queue(
+    design: Design,
+    table: tuple[tuple[Tile, Head, int], int],
+    place: tuple[int, int],
+    work: Suspects,
+) -> int:
     """Gives the lane that it takes."""
+    (tables, lane), seen, waiting = table, work.seen, work.waiting
     free = count_ones(waiting.lanes[INTERACTS] | waiting.lanes[ASSOCIATED])
-    source, target = seen.tables.cells, waiting.tables.cells
-    for entry in range(unsigned(0), unsigned(source.size), unsigned(2 * LANES)):
-        old, new = entry + unsigned(lane), entry + unsigned(free)
-        target.flat[new] = source.flat[old]
-        target.flat[new + unsigned(LANES)] = source.flat[old + unsigned(LANES)]
+    read_lane(design, tables, (lane, free), waiting.tables)
     waiting.places[unsigned(free), 0], waiting.places[unsigned(free), 1] = place
     for reason in (INTERACTS, ASSOCIATED):
         waiting.lanes[reason] |= (seen.lanes[reason] >> lane & 1) << free
@@ -106,23 +110,26 @@ def suspect(
     design: Design,
     bars: Bars,
     source: tuple[ArrangedCalls, Block],
-    group: tuple[tuple[Tile, Head, int], tuple[int, int], Array],
+    group: tuple[tuple[Tile, Head, int], tuple[int, int], Glances],
     work: Suspects,
 ) -> None:
-    """For a group of a tile, its head and first tail, and the lanes that its glance flagged."""
-    (tables, (head, first_tail), lanes), seen = group, work.seen
-    interacts, associated = _reasons(lanes)
-    read_cells(design, tables, seen.tables)
-    if count_ones(interacts) >= _MANY and len(seen.tables.radices) < LARGE_ORDER:
+    """For a group of a tile, its head and first tail, and the glance that flagged it."""
+    (tables, (head, first_tail), glances), seen = group, work.seen
+    interacts, associated = _reasons(glances.lanes[tables[2]])
+    if len(glances.surplus):
+        interacts &= may_exceed_margins(design, tables, glances.surplus, seen.tables.odds)
+    elif count_ones(interacts) >= _MANY and len(seen.tables.radices) < LARGE_ORDER:
+        read_cells(design, tables, seen.tables)
         interacts &= may_exceed_a_part(design, bars, seen.tables)
     seen.lanes[INTERACTS], seen.lanes[ASSOCIATED] = interacts, associated
     left = interacts | associated
     if count_ones(left) >= _MOST:
+        read_cells(design, tables, seen.tables)
         for lane in range(LANES):
             seen.places[lane, 0], seen.places[lane, 1] = head, first_tail + lane
         examine(design, bars, source, seen, work)
         return
     while left:
         lane, left = take_bit(left)
-        if _move(seen, lane, (head, first_tail + lane), work.waiting) == LANES - 1:
+        if _queue(design, (tables, lane), (head, first_tail + lane), work) == LANES - 1:
             examine(design, bars, source, work.waiting, work)

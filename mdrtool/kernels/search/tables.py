@@ -20,7 +20,7 @@ from mdrtool.kernels.search.heads import (
     part_of,
 )
 from mdrtool.kernels.search.tiles import Run, Tile, count_key
-from mdrtool.kernels.vectors import SLOTS, Array, integers, load, load_row, repeat, store
+from mdrtool.kernels.vectors import LANES, SLOTS, Array, integers, load, load_row, repeat, store
 
 _PIECE = 4000  # samples, whose rows of a strip stay in the cache
 _MOST_PREFETCHED = 64  # lines of the cache
@@ -86,6 +86,13 @@ def _count_parts(tile: Tile, everyone: Head, side: Side, parts: Run, out: Array)
                 _derive_largest(tile, part_of(side, parts[0] + place), stratum, strip, out[place])
 
 
+@inlined
+def _prefetch_row(counts: Array, key: int, slot: int) -> None:
+    first, step = unsigned((key * counts.shape[1] + slot) * LANES), unsigned(64 // counts.itemsize)
+    for entry in range(first, first + unsigned(SLOTS * LANES), step):
+        prefetch(counts, entry)
+
+
 @helper
 def _count_crossed(
     tile: Tile, heads: tuple[Head, Head, Head], strips: Run, known: tuple[Array, Array]
@@ -98,6 +105,8 @@ def _count_crossed(
         slot = strip * SLOTS
         for stratum in range(n_counted(n_strata)):
             for row in range(n_rows):
+                _prefetch_row(known[0], row * n_strata + stratum, slot)
+                _prefetch_row(known[1], min(row, n_columns - 1) * n_strata + stratum, slot)
                 for column in range(n_columns + 1):
                     cell = crossed_cell(crossing, row, column)
                     if cell >= 0:

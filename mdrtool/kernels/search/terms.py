@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from mdrtool.kernels.compiling import helper, inlined, unsigned
+from mdrtool.kernels.compiling import inlined, unsigned
 from mdrtool.kernels.search.arrangement import Arrangement, packed
 from mdrtool.kernels.vectors import (
-    LANES,
     Array,
     Vector,
     floats,
     load_half,
     ones_by_lane,
     repeat,
-    store,
     vector_array,
 )
-
-Three: TypeAlias = tuple[Vector, Vector, Vector]
 
 
 class Terms(NamedTuple):
@@ -45,53 +41,20 @@ class Terms(NamedTuple):
         factors[:, :n_folds] = np.where(kinds[:, None] > 0, 2 ** kinds[:, None] // 2, bases[rows])
         masks[:, :n_folds] = words[rows, kinds]
         class_terms = (0, int(np.searchsorted(rows, n_control_rows)), len(rows))
-        return cls(rows * n_folds, factors, masks, class_terms)
+        return cls((rows * n_folds).astype(np.uint64), factors, masks, class_terms)
+
+    @classmethod
+    def none(cls) -> Terms:
+        factors, masks = (vector_array((0,), own) for own in (np.float32, np.uint32))
+        return cls(np.zeros(0, np.uint64), factors, masks, (0, 0, 0))
 
 
 @inlined
-def _three_cells(members: Array, first: int, start: int) -> Three:
-    stride = unsigned(members.shape[1] * LANES)
-    place = unsigned(first) * stride + unsigned(start)
-    following = place + stride
-    return (
-        load_half(members, place),
-        load_half(members, following),
-        load_half(members, following + stride),
-    )
-
-
-@inlined
-def _with_shared(sums: Three, head: Vector, tail: Three, factor: Vector) -> Three:
-    return (
-        sums[0] + floats(ones_by_lane(head & tail[0])) * factor,
-        sums[1] + floats(ones_by_lane(head & tail[1])) * factor,
-        sums[2] + floats(ones_by_lane(head & tail[2])) * factor,
-    )
-
-
-@inlined
-def _store_three(sums: Three, cell: int, outcome: int, out: Array) -> None:
-    store(out, cell, outcome, sums[0])
-    store(out, cell + 1, outcome, sums[1])
-    store(out, cell + 2, outcome, sums[2])
-
-
-@helper
-def count_square(
-    terms: Terms, members: tuple[Array, Array], cells: tuple[int, int], out: Array
-) -> None:
-    """Fill out[cell, class] with what three cells of a head share with three of a tail."""
-    zero = repeat(0, load_half(out, 0))
-    for outcome in range(2):
-        first = second = third = zero, zero, zero
-        start, stop = terms.class_terms[outcome], terms.class_terms[outcome + 1]
-        for term in range(unsigned(start), unsigned(stop)):
-            head = _three_cells(members[0], cells[0], terms.starts[term])
-            tail = _three_cells(members[1], cells[1], terms.starts[term])
-            mask, factor = load_half(terms.masks[term], 0), load_half(terms.factors[term], 0)
-            first = _with_shared(first, head[0] & mask, tail, factor)
-            second = _with_shared(second, head[1] & mask, tail, factor)
-            third = _with_shared(third, head[2] & mask, tail, factor)
-        _store_three(first, 0, outcome, out)
-        _store_three(second, 3, outcome, out)
-        _store_three(third, 6, outcome, out)
+def held_out(terms: Terms, head: Array, tail: Array, outcome: int) -> Vector:
+    """Of one class, given the members of a cell of the head and of one of the tail."""
+    total, ends = repeat(0, load_half(terms.factors, 0)), terms.class_terms
+    for term in range(unsigned(ends[outcome]), unsigned(ends[outcome + 1])):
+        shared = load_half(head, terms.starts[term]) & load_half(tail, terms.starts[term])
+        shared &= load_half(terms.masks[term], 0)
+        total += floats(ones_by_lane(shared)) * load_half(terms.factors[term], 0)
+    return total

@@ -28,26 +28,28 @@ from mdrtool.kernels.vectors import (
 )
 
 
+def usual_shares(radices: Array) -> Array:
+    """Of the samples in each cell, if all factors are common SNPs."""
+    values = np.indices(tuple(radices)).reshape(len(radices), -1)
+    return np.array([0.46, 0.43, 0.11])[np.minimum(values, 2)].prod(axis=0)
+
+
 class FoldWork(NamedTuple):
     """Working memory. Row K of the folds is for the whole sample."""
 
-    visits: Array  # [cell]: the cells, from the likely largest to the likely smallest
+    visits: Array  # [cell]: the cells, the likely largest first
     worth: Array  # vectors of floats [fold + 1, class]: a held-out sample's part in the error
     odds: Array  # vectors of floats [fold, class]: what the rule multiplies a training count by
     cells: Array  # vectors [cell, fold + 1, class]
 
     @classmethod
     def allocate(cls, design: Design, radices: Array, dtype: DTypeLike) -> FoldWork:
-        per_fold, values = (
-            design.sizes.shape,
-            np.indices(tuple(radices)).reshape(len(radices), -1).T,
-        )
+        per_fold = design.sizes.shape
         return cls(
-            # Code 1 is about two thirds as common as code 0, and code 2 a sixth.
-            visits=np.argsort((values * (3 * values - 1)).sum(axis=1), kind="stable"),
+            visits=np.argsort(-usual_shares(radices), kind="stable"),
             worth=vector_array(per_fold, np.float32),
             odds=vector_array(per_fold, np.float32),
-            cells=vector_array((len(values), *per_fold), dtype),
+            cells=vector_array((radices.prod(), *per_fold), dtype),
         )
 
 

@@ -7,14 +7,16 @@ as the counts. docs/algorithm.md proves the bounds, and every rounding favours t
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from mdrtool.calls import SNP_LEVELS
 from mdrtool.kernels.compiling import helper, inlined, unsigned
 from mdrtool.kernels.instructions import multiply_high, rough_inverse
 from mdrtool.kernels.search.bounds import EPSILON
 from mdrtool.kernels.search.heads import Head, is_complete
+from mdrtool.kernels.search.hinges import Bends, Hinges, most_deviance, with_bends
 from mdrtool.kernels.search.layout import CASE, CONTROL, Bars, Design, FoldMargin
 from mdrtool.kernels.search.members import in_twos
 from mdrtool.kernels.search.tiles import Tile, all_called, called_in, has_missing, slot_of
@@ -36,43 +38,17 @@ from mdrtool.kernels.vectors import (
     where,
 )
 
-# ln(1 + eˣ) ≤ (x + max(|x|, 2)) / 2 + this.
-_SOFTNESS = 0.127
+# ln(1 + eˣ) ≤ max(x, 0) + _DOUBT / 2 · max(_REACH − |x|, 0) + _SOFTNESS.
+_REACH, _DOUBT, _SOFTNESS = 3, 0.43, 0.049
+# Least squares bound too little of a deviance where one class is this many times the other.
+_UNEQUAL = 2.5
+_SPARSE = 60  # samples of a class for each cell
 # Why a table may matter.
 WINS, RANKS, INTERACTS, ASSOCIATED = range(4)
 # The fields of `_Called`, as rows.
-UNITS, EVENING, _GAIN, _LOSS, _FLOOR, _TO_WIN, _UNBOUNDED = range(7)
+UNITS, EVENING, _GAIN, _FLOOR, _TO_WIN = range(5)
 
-
-class Hinges(NamedTuple):
-    """Bound a cell's deviance by its chords, given its larger and its smaller share of a class.
-
-    They bend where the larger is 1, 1 + 2^−shift, 2 and 4 times the smaller.
-    """
-
-    shift: int
-    slopes: tuple[int, int, int, int]  # what each adds, as fixed-point fractions of `steepest`
-    steepest: float
-
-    @classmethod
-    def of(cls, design: Design, one_sided_gain: float, bits: int) -> Hinges:
-        sizes = design.sizes[-1] * design.scales
-
-        def deviance(larger: float, smaller: float) -> float:
-            counts = sizes * np.array([[larger, smaller], [smaller, larger]])
-            expected = counts.sum(axis=1, keepdims=True) * sizes / sizes.sum()
-            plain = 2 * (counts * np.log(np.maximum(counts, 1e-300) / expected)).sum(axis=1).max()
-            purity = (larger - smaller) / (larger + smaller)
-            return float(plain * (1 + one_sided_gain * purity**8))
-
-        # The first chord spans what chance does to the largest cells.
-        shift = max(round(math.log2(sizes.sum()) / 2 - 3.5), 2)
-        knots = np.array([1, 1 + 2.0**-shift, 2, 4])
-        slopes = np.diff([deviance(knot, 1) for knot in knots]) / np.diff(knots)
-        steepest = deviance(1, 0) * 1.001
-        fractions = np.diff(np.append(slopes, steepest), prepend=0) / steepest * 2**bits
-        first, second, third, fourth = fractions.astype(np.int64).tolist()
-        return cls(shift, (first, second, third, fourth), steepest * 1.001)
+Counts: TypeAlias = tuple[Vector, Vector]  # of the lighter class, and of the other
 
 
 class FixedPoint(NamedTuple):
@@ -97,27 +73,38 @@ class Glances(NamedTuple):
     hinges: Hinges
     scale: FixedPoint
     slack: float  # the units that rounding can take from any sum over the cells
+    are_sparse: bool  # cells are often empty or lopsided. If not, the tails are SNPs.
     one: int  # LLVM would make two instructions of a minimum with the constant
     # Signed vectors [group, head cell, tail cell]: of leaving the constant rule.
     earnings: Array
     called: Array  # vectors [group, or one for all if none lacks a call; field of `_Called`]
     # Vectors of floats [group that may rank]: the most that a rule gains on the best constant one.
     fits: Array
+    # Vectors of floats [group], or none unless `quads` is to use it: of the deviance over what
+    # the test of interaction needs.
+    surplus: Array
     lanes: Array  # [group, reason]: a bit for each table that may matter for it
 
     @classmethod
-    def allocate(cls, design: Design, one_sided_gain: float, tile: Tile) -> Glances:
+    def allocate(
+        cls, design: Design, one_sided_gain: float, tile: Tile, are_quads: bool
+    ) -> Glances:
         bits, groups = 8 * tile.totals.itemsize, tile.tiling.groups
         scale, shape = FixedPoint.of(design, bits), (len(tile.totals), tile.tiling.n_cells)
+        sizes = design.sizes[-1] * design.scales
+        are_alike = bool(sizes.max() < _UNEQUAL * sizes.min())
+        are_small = bool(sizes.min() < _SPARSE * math.prod(shape))
         n_differing = groups if has_missing(tile.tiling) else 1
         return cls(
-            Hinges.of(design, one_sided_gain, bits),
+            Hinges.of(design, one_sided_gain, bits, math.prod(shape)),
             scale,
             math.prod(shape) + 9 + 16 * EPSILON * scale.largest,
+            are_small or one_sided_gain > 0 or shape[1] != SNP_LEVELS,
             1,
             vector_array((groups, *map(in_twos, shape)), f"int{bits}"),
             vector_array((n_differing, len(_Called._fields)), tile.totals.dtype),
             vector_array((groups,), np.float32),
+            vector_array((groups * (are_quads and are_alike and not one_sided_gain),), np.float32),
             np.zeros((groups, 4), np.int64),
         )
 
@@ -125,7 +112,7 @@ class Glances(NamedTuple):
 class _Limits(NamedTuple):
     """What holds for all tables of a head."""
 
-    bar: float  # the lowest of the folds' best training scores
+    bar: float  # the lowest
     exponent: float  # of the fold margin, and what the bound on each cell's term adds
     # Of each class: what a called sample takes from the inflation's tangent, and the weight that
     # is called in training at least, as a multiple of all that is called less something.
@@ -138,25 +125,22 @@ class _Limits(NamedTuple):
 class _Called(NamedTuple):
     """What follows from the samples that are called in each lane."""
 
-    units: Vector  # of a class
-    # Fixed-point fractions: one makes the classes equally large, and two turn their shares into
-    # a multiple of the fold margin's exponent.
+    # Of a class. With 0, where one lacks too many calls for the fixed point, a table passes all.
+    units: Vector
+    # Fixed-point fractions: one makes the classes equally large, and one tilts the lighter, so
+    # that the difference between their shares is a multiple of the fold margin's exponent.
     evening: Vector
     gain: Vector
-    loss: Vector
     floor: Vector  # the size below which a cell's verdict is in doubt
     to_win: Vector  # the sum of sizes that a fold's winner needs
-    unbounded: Vector  # not 0 where one class lacks too many calls for the fixed point
 
 
 class _Sums(NamedTuple):
     """Over the cells so far. A cell's size is the difference between its two shares."""
 
-    sizes: Vector
-    near: Vector  # the other hinges
-    double: Vector
-    fourfold: Vector
-    doubted: Vector  # the sizes of the tilted shares, each being at least the floor
+    bends: Bends
+    tilted: Vector  # the sizes of the tilted shares
+    doubts: Vector  # what these lack of the floor
     earned: Vector  # if the classes' errors weigh differently
     n_used: Vector
 
@@ -181,23 +165,32 @@ def _fraction(share: float, work: Glances) -> int:
 
 
 @inlined
+def lowest_bar(bars: Bars) -> float:
+    """Of the folds' best training scores."""
+    bar: float = bars.folds[0]
+    for fold in range(len(bars.folds)):
+        bar = min(bar, bars.folds[fold])
+    return bar
+
+
+@inlined
 def _limits(
     design: Design, bars: Bars, margin: FoldMargin, tables: tuple[Tile, Head], work: Glances
 ) -> _Limits:
-    (tile, head), (light, heavy), bar = tables, work.scale.classes, bars.folds[0]
-    for fold in range(len(bars.folds)):
-        bar = min(bar, bars.folds[fold])
+    (tile, head), (light, heavy) = tables, work.scale.classes
     n_cells, per_deviance = len(tile.totals) * tile.tiling.n_cells, 1 / work.hinges.steepest
     # A table is held against no factor. What its head explains is known only if all are called.
     interaction = bars.interaction + (bars.most_freedom - 1) * bars.interaction_per_freedom
-    if is_complete(head) and not (has_missing(tile.tiling) or bars.one_sided_gain):
+    are_all_called = is_complete(head) and not has_missing(tile.tiling)
+    # The bound for quads takes it out later.
+    if are_all_called and not (bars.one_sided_gain or len(work.surplus)):
         interaction += _least_likelihood(design, head)
     # Any table may reach a score of zero, by having no calls.
     to_rank = (bars.score - design.margin) / max(design.weights) if bars.score > 0 else 0
     sizes, least = design.sizes[-1], margin.least_trained
     half = 0.5 / (sizes[light] + sizes[heavy])
     return _Limits(
-        bar,
+        lowest_bar(bars),
         margin.offset + n_cells * _SOFTNESS + 0.01,
         (half * sizes[heavy] / sizes[light], half * sizes[light] / sizes[heavy]),
         (
@@ -228,10 +221,11 @@ def _note_called(
     work: Glances,
 ) -> None:
     (tile, head, group), (lighter, heavier) = tables, (min(design.weights), max(design.weights))
+    n_cells = len(tile.totals) * tile.tiling.n_cells
     n_light = all_called(tile, head, group, work.scale.classes[0])
     n_heavy = all_called(tile, head, group, work.scale.classes[1])
     whole_units = n_light * work.scale.factors[0]
-    is_unbounded = (whole_units >= n_heavy * work.scale.factors[1]) | (n_light == 0)
+    whole_units = where(whole_units < n_heavy * work.scale.factors[1], whole_units, 0)
     out = work.called[min(unsigned(group), unsigned(len(work.called) - 1))]
     light, heavy = floats(n_light), floats(n_heavy)
     evening = light * (work.scale.largest * work.scale.factors[0] / work.scale.factors[1])
@@ -248,24 +242,23 @@ def _note_called(
     if margin.gain:
         gain = repeat(margin.untilted_gain, light) / shrinkage
         gain += margin.gain - margin.untilted_gain
-        gain, loss = gain * (1 / work.scale.factors[0]), heavy / maximum(units, 1) * margin.loss
-        floor = repeat(2, loss) / maximum(gain, loss)
-        gain, loss, to_win = gain * floor * 0.5, loss * floor * 0.5, bar * margin.rate * floor
+        nat = units / maximum(heavy * margin.loss, 1e-6)
+        gain, to_win = gain * nat * (1 / work.scale.factors[0]), bar * nat * (2 * margin.rate)
     else:
-        floor = units * (2.001 / (margin.rate * heavier) if margin.rate else 0)
-        floor *= rough_inverse(shrinkage)
-        gain, loss = repeat(lighter / heavier, light), repeat(1, light)
+        nat = units * (1.0005 / (margin.rate * heavier) if margin.rate else 0)
+        nat *= rough_inverse(shrinkage)
+        gain = repeat(lighter / heavier, light)
         to_win = bar * units * (2 / heavier if margin.rate else 0)
-    to_win = to_win - floor * limits.exponent - work.slack
+    to_win = to_win - nat * (2 * limits.exponent) - work.slack
     if lighter < heavier:
         store(out, _GAIN, _fixed(gain * work.scale.largest, tile, work))
-        store(out, _LOSS, _fixed(loss * work.scale.largest, tile, work))
-        # The tilts round each cell once more.
-        lost = len(tile.totals) * tile.tiling.n_cells
-        to_win = to_win - (gain - loss) * units - lost if margin.rate else to_win
-    store(out, _FLOOR, integers(minimum(floor + 1, work.scale.largest), out))
-    store(out, _TO_WIN, _fixed(to_win, tile, work))
-    store(out, _UNBOUNDED, where(is_unbounded, repeat(1, out), 0))
+        # The tilt rounds each cell once more.
+        to_win = to_win - (gain - 1) * units - n_cells
+        to_win = where(gain < (1 if margin.rate else 0), to_win, 0)
+    floor, most = nat * _REACH + 1, work.scale.largest / n_cells
+    store(out, _FLOOR, integers(minimum(floor, most), out))
+    to_win = _fixed(where(floor < most, to_win, 0), tile, work)
+    store(out, _TO_WIN, where(whole_units > 0, to_win, 0))
 
 
 @inlined
@@ -275,70 +268,80 @@ def _called(work: Glances, group: int) -> _Called:
         load(own, UNITS),
         load(own, EVENING),
         load(own, _GAIN),
-        load(own, _LOSS),
         load(own, _FLOOR),
         load(own, _TO_WIN),
-        load(own, _UNBOUNDED),
     )
 
 
 @inlined
 def _with_cell(
-    sums: _Sums, counts: tuple[Vector, Vector], called: _Called, work: Glances, ratio: int
+    sums: _Sums,
+    counts: Counts,
+    called: _Called,
+    work: Glances,
+    kind: tuple[int, bool],
 ) -> tuple[_Sums, Vector]:
     """And the cell's earnings.
 
-    `ratio` is that of the weights of the classes' errors, in fixed point, or 0 if they agree.
+    `kind` holds the ratio of the weights of the classes' errors, in fixed point or 0 if they agree,
+    and whether cells are often empty or lopsided.
     """
+    ratio, are_sparse = kind
     light = counts[0] * work.scale.factors[0]
     heavy = multiply_high(counts[1] * work.scale.factors[1], called.evening)
     smaller, larger, earned = minimum(light, heavy), maximum(light, heavy), sums.earned
     size = tilted = larger - smaller
     if ratio:
-        gain, loss = multiply_high(light, called.gain), multiply_high(heavy, called.loss)
-        tilted = maximum(gain, loss) - minimum(gain, loss)
+        tilt = integers(multiply_high(light, called.gain) - heavy, work.earnings)
+        tilted = integers(maximum(tilt, tilt * -1), light)
         light = multiply_high(light, repeat(ratio, light))
-        earned += excess(light, heavy)
-    double = excess(size, smaller)
+        earned += integers(maximum(integers(light - heavy, work.earnings), 0), light)
     sums = _Sums(
-        sums.sizes + size,
-        sums.near + excess(size, smaller >> work.hinges.shift),
-        sums.double + double,
-        sums.fourfold + excess(double, smaller + smaller),
-        capped_sum(sums.doubted, maximum(tilted, called.floor)),
+        with_bends(sums.bends, size, smaller, work.hinges, are_sparse),
+        sums.tilted + tilted,
+        sums.doubts + excess(called.floor, tilted),
         earned,
-        sums.n_used + minimum(larger, work.one),
+        sums.n_used + minimum(larger, work.one) if are_sparse else sums.n_used,
     )
     return sums, integers(light - heavy, work.earnings)
 
 
 @inlined
-def _sum_cells(tables: tuple[Tile, Head, int], called: _Called, work: Glances, ratio: int) -> _Sums:
-    (tile, head, group), (light, heavy) = tables, work.scale.classes
-    n_cells = unsigned(tile.tiling.n_cells)
-    zero = repeat(0, tile.totals)
-    sums, out = _Sums(zero, zero, zero, zero, zero, zero, zero), work.earnings[unsigned(group)]
-    for cell in range(unsigned(len(tile.totals))):
-        # The tail's first cell is what its planes leave of the head's cell.
-        rest = called_in(tile, head, group, cell, light), called_in(tile, head, group, cell, heavy)
-        for plane in range(n_cells - unsigned(1)):
-            slot = slot_of(tile.tiling, group, plane)
-            counts = load(tile.totals, cell, light, slot), load(tile.totals, cell, heavy, slot)
-            rest = rest[0] - counts[0], rest[1] - counts[1]
-            sums, earnings = _with_cell(sums, counts, called, work, ratio)
-            store(out, cell, plane + unsigned(1), earnings)
-        sums, earnings = _with_cell(sums, rest, called, work, ratio)
-        store(out, cell, 0, earnings)
-    return sums
+def _with_plane(
+    state: tuple[_Sums, Counts],
+    at: tuple[Tile, int, int, int],
+    called: _Called,
+    work: Glances,
+    kind: tuple[int, bool],
+) -> tuple[_Sums, Counts]:
+    """For a group, a row and a plane. The tail's first cell is what the planes leave of the row."""
+    (sums, rest), (tile, group, row, plane), (light, heavy) = state, at, work.scale.classes
+    slot = slot_of(tile.tiling, group, plane)
+    counts = load(tile.totals, row, light, slot), load(tile.totals, row, heavy, slot)
+    sums, earnings = _with_cell(sums, counts, called, work, kind)
+    store(work.earnings, group, row, plane + 1, earnings)
+    return sums, (rest[0] - counts[0], rest[1] - counts[1])
 
 
 @inlined
-def _deviance(sizes: Vector, sums: _Sums, hinges: Hinges) -> Vector:
-    slopes = hinges.slopes
-    total = multiply_high(sizes, repeat(slopes[0], sizes))
-    total += multiply_high(sums.near, repeat(slopes[1], sizes))
-    total += multiply_high(sums.double, repeat(slopes[2], sizes))
-    return total + multiply_high(sums.fourfold, repeat(slopes[3], sizes))
+def _sum_cells(
+    tables: tuple[Tile, Head, int], called: _Called, work: Glances, kind: tuple[int, bool]
+) -> _Sums:
+    (tile, head, group), (light, heavy) = tables, work.scale.classes
+    zero, are_sparse = repeat(0, tile.totals), kind[1]
+    sums = _Sums(Bends(zero, zero, zero, zero), zero, zero, zero, zero)
+    for row in range(unsigned(len(tile.totals))):
+        rest = called_in(tile, head, group, row, light), called_in(tile, head, group, row, heavy)
+        state = sums, rest
+        if are_sparse:
+            for plane in range(tile.tiling.n_cells - 1):
+                state = _with_plane(state, (tile, group, row, plane), called, work, kind)
+        else:
+            state = _with_plane(state, (tile, group, row, 0), called, work, kind)
+            state = _with_plane(state, (tile, group, row, 1), called, work, kind)
+        sums, earnings = _with_cell(state[0], state[1], called, work, kind)
+        store(work.earnings, group, row, 0, earnings)
+    return sums
 
 
 @inlined
@@ -357,34 +360,43 @@ def _glance(
     """The lanes that may matter for each reason."""
     (tile, _, group), (lighter, heavier) = tables, (min(design.weights), max(design.weights))
     most_freedom, shares, slack = bars[0].most_freedom, bars[1].shares, work.slack
-    # The cells of a pair are seldom small. What a branch leaves unused is not computed there.
+    are_sparse = most_freedom > 1 or work.are_sparse
+    # Each call is compiled for what it needs.
     if lighter < heavier:
-        sums = _sum_cells(tables, called, work, _fraction(lighter / heavier, work) + 1)
-        sizes, earned, worth = sums.sizes, capped_sum(sums.earned, slack + 1), heavier
-        n_used = sums.n_used
-    elif most_freedom > 1:
-        sums = _sum_cells(tables, called, work, 0)
-        sizes, earned, worth, n_used = sums.sizes, sums.sizes, heavier / 2, sums.n_used
+        ratio = max(_fraction(lighter / heavier, work) + 1, 1)
+        if are_sparse:
+            sums = _sum_cells(tables, called, work, (ratio, True))
+        else:
+            sums = _sum_cells(tables, called, work, (ratio, False))
+        earned, worth, tilted = capped_sum(sums.earned, slack + 1), heavier, sums.tilted
     else:
-        sums = _sum_cells(tables, called, work, 0)
-        sizes, earned, worth, n_used = sums.doubted, sums.doubted, heavier / 2, sums.doubted
-    to_win, to_interact = called.to_win, _needed(shares[1], called, slack)
+        if are_sparse:
+            sums = _sum_cells(tables, called, work, (0, True))
+        else:
+            sums = _sum_cells(tables, called, work, (0, False))
+        earned, worth, tilted = sums.bends.sizes, heavier / 2, sums.bends.sizes
+    sizes, doubts, to_interact = sums.bends.sizes, sums.doubts, _needed(shares[1], called, slack)
     # Empty cells make no further rules, and take degrees of freedom.
-    if most_freedom > 1:
+    if are_sparse:
         n_cells = len(tile.totals) * tile.tiling.n_cells
-        n_empty, most = repeat(n_cells, sizes) - n_used, work.scale.largest / n_cells
-        to_win = capped_sum(to_win, n_empty * minimum(called.floor, most))
+        n_empty, most = repeat(n_cells, sizes) - sums.n_used, work.scale.largest / n_cells
+        doubts -= n_empty * called.floor
         per_freedom = multiply_high(called.units, repeat(shares[3], sizes)) + 2
         lost = minimum(n_empty, most_freedom - 1) * minimum(per_freedom, most)
         to_interact = where(per_freedom < most, excess(to_interact, lost), 0)
-    deviance, unbounded = _deviance(sizes, sums, work.hinges), to_bits(called.unbounded > 0)
-    ranks = to_bits(earned >= _needed(shares[0], called, slack)) | unbounded
+    deviance = most_deviance(sums.bends, work.hinges)
+    ranks = to_bits(earned >= _needed(shares[0], called, slack))
     if ranks:
         fit = (floats(earned) + slack) / maximum(floats(called.units), 1) * worth
-        store(work.fits, group, fit + int(unbounded != 0))
-    wins, interacts = to_bits(sums.doubted >= to_win), to_bits(deviance >= to_interact)
+        store(work.fits, group, fit)
+    if len(work.surplus):
+        surplus = (floats(deviance) - floats(to_interact)) / maximum(floats(called.units), 1)
+        store(work.surplus, group, where(to_interact > 0, surplus * work.hinges.steepest, np.inf))
+    doubts = multiply_high(doubts, repeat(_fraction(_DOUBT, work), doubts))
+    wins = to_bits(capped_sum(tilted, doubts) >= called.to_win)
+    interacts = to_bits(deviance >= to_interact)
     associated = to_bits(deviance >= _needed(shares[2], called, slack))
-    return wins | unbounded, ranks, interacts | unbounded, associated | unbounded
+    return wins, ranks, interacts, associated
 
 
 @inlined
@@ -414,8 +426,9 @@ def glance_at_tile(
     for group in range(start, stop):
         reasons = _glance(design, (bars, limits), (tile, head, group), _called(work, group), work)
         wins, ranks, interacts, associated = reasons
-        lanes = _lanes_within(first - group * LANES, last - group * LANES)
-        own = work.lanes[unsigned(group)]
+        lanes, own = -1, work.lanes[unsigned(group)]
+        if not start < group < stop - 1:
+            lanes = _lanes_within(first - group * LANES, last - group * LANES)
         own[WINS], own[RANKS] = lanes & wins, lanes & ranks
         own[INTERACTS], own[ASSOCIATED] = lanes & interacts, lanes & associated
         groups |= (own[WINS] | own[RANKS] != 0) << group

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from llvmlite.binding import get_host_cpu_features
 
-from mdrtool.kernels.search.closer import LARGE_ORDER
 from mdrtool.kernels.search.counting import STRIP_COLUMNS
 from mdrtool.kernels.search.layout import Design
 from mdrtool.kernels.search.survivors import MAX_FOLDS
@@ -21,8 +20,8 @@ from mdrtool.methods.search.space import Space
 
 # For each cell of a combination: to judge the whole sample, and to count each of its samples.
 _PER_CELL, _PER_SAMPLE = 0.5, 0.00015
-# To count and judge a fold of it too. The independent rule and the likelihood need floats.
-_PER_FOLD, _PER_FOLD_IN_FLOATS = 0.12, 0.3
+# To count and judge a fold of it too. The likelihood and the independent rule take longer.
+_PER_FOLD, _PER_LIKELY_FOLD, _PER_INDEPENDENT_FOLD = 0.12, 0.3, 0.1
 # To look roughly at a survivor that may win, and at each sample of one fold. One that may rank
 # costs as much as so many cells.
 _PER_SURVIVOR, _PER_SURVIVOR_SAMPLE, _RANKING = 2, 0.012, 50
@@ -78,7 +77,7 @@ class Costs(NamedTuple):
     def observed(self, space: Space) -> float:
         """Seconds for one combination."""
         per_cell = _PER_CELL + _PER_SAMPLE * self._samples(False)
-        if self.design.independent or space.order >= LARGE_ORDER or not self.may_look_singly:
+        if self.design.independent or not self.may_look_singly:
             per_cell += self._all_folds()
         return self._seconds(space, per_cell * _passing(space.order), permuted=False)
 
@@ -107,9 +106,10 @@ class Costs(NamedTuple):
 
     def _all_folds(self) -> float:
         design = self.design
-        in_floats = design.by_likelihood or (design.independent and not design.by_fit)
-        weighting = _WITH_WEIGHTS[0] if design.is_weighted else 1
-        return (_PER_FOLD * weighting + _PER_FOLD_IN_FLOATS * in_floats) * (len(design.sizes) - 1)
+        each = _PER_FOLD * (_WITH_WEIGHTS[0] if design.is_weighted else 1)
+        each += _PER_LIKELY_FOLD * design.by_likelihood
+        each += _PER_INDEPENDENT_FOLD * (design.independent and not design.by_fit)
+        return each * (len(design.sizes) - 1)
 
     def _samples(self, permuted: bool) -> float:
         weighting = _WITH_WEIGHTS[permuted] if self.design.is_weighted else 1

@@ -10,16 +10,17 @@ import math
 
 import numpy as np
 
-from mdrtool.arrays import Integers, distinct_rows
+from mdrtool.arrays import Floats, Integers, distinct_rows
 from mdrtool.inference.labels import Labels
 from mdrtool.kernels.search.layout import CASE, CONTROL, Design, FoldMargin
 
 RISK = 1e-6
 _N_CORNERS = 4  # the cases of the centred bound that missing calls make
 # What the cells of a table without any effect usually add to the exponent of either bound.
-_NOISE, _TILTED_NOISE = 2, 3
+_NOISE, _TILTED_NOISE = 2, 1
+_NOISE_OF_A_CELL = 0.17  # at the least rate. A higher one leaves fewer cells in doubt.
 # Multiples of the rate that is best for normal sums. Heavy samples make a larger one better.
-_STRETCHES = np.array([1, 1.1, 1.25, 1.5])
+_STRETCHES = np.array([1, 1.1, 1.25, 1.5, 1.8])
 # Those for the tilted bound, as multiples of the least that could rule out an empty table.
 _TILTS = 2 ** np.linspace(0.03, 2, 40)
 # The shares of the samples that a rule's cells may hold.
@@ -30,6 +31,8 @@ _UNEQUAL = 0.8
 _WIDEST = 1.5
 # With families, the bound holds if no fold exceeds its share by more than so many samples.
 _SLACK = 2
+# The smallest lots get their exact moments, as far as so many terms and floats reach.
+_MOST_TERMS, _MOST_EXPONENT = 500_000, 500
 
 
 class Margins:
@@ -52,19 +55,24 @@ class Margins:
         n_bounds = _N_CORNERS if has_missing and not self._is_tilted else 1
         self._exponent = math.log(n_combinations * len(trained) * n_bounds / RISK)
 
-        # Arrays run over folds, and over the lots of each class and weight.
+        # Arrays run over folds, and over the kinds of lots.
         classes, weights, sizes, held = _lots(labels, len(trained))
+        firsts, kinds = distinct_rows(np.column_stack([classes, weights, held.T]))
+        classes, weights, sizes = classes[firsts], weights[firsts], sizes[firsts]
+        held, copies = held[:, firsts], np.bincount(kinds)
         due = (design.sizes[:-1] / design.sizes[-1])[:, classes] * sizes
         steps = np.take(design.weights, classes) * weights / trained[:, classes]
         spreads = _spreads(held, sizes)
-        self._deviation = math.sqrt((steps * steps * spreads).sum(axis=1).max())
+        self._deviation = math.sqrt((steps * steps * spreads @ copies).max())
         if not self._deviation:
             return
         rates = _STRETCHES * math.sqrt(2 * (self._exponent + _NOISE)) / self._deviation
-        moments = [_log_moments(own * steps, due, held, spreads).sum(axis=1).max() for own in rates]
-        offsets = self._exponent + np.array(moments)
-        best = ((offsets + _NOISE) / rates).argmin()
-        self._centred = self._none._replace(rate=float(rates[best]), offset=float(offsets[best]))
+        tilts = rates[:, None, None] * steps
+        moments = _log_moments(tilts, due, held, spreads)
+        moments = np.minimum(moments, _exact_log_moments(tilts, due, held, sizes))
+        offsets = self._exponent + (moments @ copies).max(axis=1)
+        both = np.column_stack([rates, offsets]).tolist()
+        self._centred = [FoldMargin(rate, offset, (controls, cases)) for rate, offset in both]
         self.is_useful = bool(offsets[0] < _WIDEST * 2 * self._exponent)
         self._most_trained, self._totals = trained.max(axis=0), design.sizes[-1]
         self._held_shares = [(held / sizes)[:, classes == own] for own in (CONTROL, CASE)]
@@ -95,14 +103,17 @@ class Margins:
         rate = min(rates, key=lambda own: (offset(own, due, 0.0) + _NOISE) / own)
         drifts = (steps * (held - due) * (classes == CONTROL)).sum(axis=1)
         drifts += (np.maximum(shortfalls * np.where(np.arange(2) == CASE, 1, -1), 0) * worth).sum(1)
-        self._centred = FoldMargin(rate, offset(rate, held, drifts), (least[0], least[1]))
+        self._centred = [FoldMargin(rate, offset(rate, held, drifts), (least[0], least[1]))]
         self.is_useful = offset(rates[0], held, drifts) < _WIDEST * 2 * exponent
 
-    def at(self, bar: float) -> FoldMargin:
+    def at(self, bar: float, n_cells: int) -> FoldMargin:
         """The bound that rules out the most, given the lowest of the folds' best scores."""
         if not self.is_useful or bar <= 0:
             return self._none
-        return self._tilted(bar) if self._is_tilted else self._centred
+        if self._is_tilted:
+            return self._tilted(bar)
+        noise = _NOISE_OF_A_CELL * n_cells * self._centred[0].rate
+        return min(self._centred, key=lambda own: (own.offset + noise / own.rate) / own.rate)
 
     def _tilted(self, bar: float) -> FoldMargin:
         """With the rate that leaves cells without an effect the most deviations short."""
@@ -146,3 +157,28 @@ def _log_moments(
     falls = -np.expm1(-np.clip(steps, 1e-9, 30))
     shares = np.clip((1 - held * falls / np.maximum(steps * due, 1e-300)) / falls, 0, 1)
     return np.minimum(by_variance, steps * due * shares + held * np.log1p(-shares * falls))
+
+
+def _log_choose(n: Integers, k: Integers) -> Floats:
+    """Minus infinity where there is no such choice."""
+    factorials = np.append(0, np.log(np.arange(1, np.max(n) + 1)).cumsum())
+    inner = np.clip(k, 0, n)
+    return np.where(k == inner, factorials[n] - factorials[inner] - factorials[n - inner], -np.inf)
+
+
+def _exact_log_moments(steps: Floats, due: Floats, held: Integers, sizes: Integers) -> Floats:
+    """As `_log_moments`, by trying every number of ones. Infinite where that is not done."""
+    moments = np.full(steps.shape, np.inf)
+    lots = np.column_stack([np.tile(sizes, len(held)), held.ravel()])
+    firsts, kinds = distinct_rows(lots)
+    terms = (lots[firsts] + 1).prod(axis=1)
+    by_cost = np.argsort(terms, kind="stable")
+    for kind in by_cost[terms[by_cost].cumsum() <= _MOST_TERMS]:
+        size, count = lots[firsts[kind]]
+        are_own = (kinds.reshape(held.shape) == kind) & (steps.max(axis=0) * count < _MOST_EXPONENT)
+        ones, drawn, own = np.arange(size + 1), np.arange(count + 1)[:, None], steps[:, are_own]
+        ways = _log_choose(ones, drawn) + _log_choose(size - ones, count - drawn)
+        chances = np.exp(ways - _log_choose(size, count))
+        falls = np.log(np.exp(-own[..., None] * drawn[:, 0]) @ chances)
+        moments[:, are_own] = (falls + (own * due[are_own] / size)[..., None] * ones).max(axis=2)
+    return moments

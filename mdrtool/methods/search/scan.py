@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mdrtool.execution.jobs import Series, Shard
-from mdrtool.kernels.search.closer import LARGE_ORDER
 from mdrtool.kernels.search.counting import STRIP_BYTES
 from mdrtool.kernels.search.layout import Bars, Block
 from mdrtool.kernels.search.observed import Screen, screen_by_class, screen_by_fold
 from mdrtool.kernels.search.rough import RoughFolds
+from mdrtool.kernels.search.survivors import Survivor
 from mdrtool.kernels.search.terms import Terms
 from mdrtool.kernels.search.tiles import Tiling
 from mdrtool.kernels.search.whole_sample import FixedPoint
@@ -60,19 +60,17 @@ class Scan:
         self._spaces = {space.order: space for space in spaces}
         self._standings = {order: Standings(order, engine.n_folds, top) for order in self._spaces}
         # The seconds that counting every table by fold has lately saved, or would have.
-        self._lead_by_fold = {
-            order: _PATIENCE if order >= LARGE_ORDER else -_PATIENCE for order in self._spaces
-        }
+        self._lead_by_fold = dict.fromkeys(self._spaces, -_PATIENCE)
 
     @property
     def leaders(self) -> dict[int, Leaders]:
         return {order: standings.leaders() for order, standings in self._standings.items()}
 
     def units(self, shard: Shard) -> Series[ScanUnit]:
-        orders = (
-            space.blocks(self._block_shape(space)).map(partial(ScanUnit, order))
-            for order, space in self._spaces.items()
-        )
+        costs, orders = self._costs.on_any_cpu(), []
+        for order, space in self._spaces.items():
+            shape = _block_shape(self._engine, space, costs.observed(space))
+            orders.append(space.blocks(shape).map(partial(ScanUnit, order)))
         return shard.dealt(Series.chain(orders))
 
     def seconds(self, unit: ScanUnit) -> float:
@@ -105,7 +103,7 @@ class Scan:
 
     @cached_property
     def _terms(self) -> Terms:
-        return Terms.of(self._engine.arrangement)
+        return Terms.of(self._engine.arrangement) if self._costs.may_look_singly else Terms.none()
 
     @cached_property
     def _rough_folds(self) -> RoughFolds:
@@ -121,21 +119,17 @@ class Scan:
         engine, order = self._engine, space.order
         is_singly = self._costs.may_look_singly and self._margins.is_useful
         is_singly &= bool(self._lead_by_fold[order] <= 0)
-        by_class = is_singly and not engine.design.independent
         thresholds = self._evidence.thresholds(np.append(block.head_radices, block.tail_radices))
-        block = in_turn(block)
-        rough = self._rough_folds if is_singly else RoughFolds.none()
-        terms = self._terms if by_class else None
-        screen = new_screen(engine, block, rough, terms, thresholds.one_sided_gain)
+        block, rough = in_turn(block), self._rough_folds if is_singly else RoughFolds.none()
+        screen = new_screen(engine, block, rough, self._terms, thresholds.one_sided_gain)
+        fill = screen_by_class if isinstance(screen.folds, Survivor) else screen_by_fold
         found, step = Standings(order, engine.n_folds, self._top), 0
         while step >= 0:
             *folds, score, best, candidate, kept = np.maximum(found.bar, self._bar(order))
             likelihood = max(min(candidate, self._evidence.outstanding(order)), kept)
             bars = Bars(np.array(folds), score, best, likelihood, *thresholds)
-            margin = self._margins.at(min(folds))
-            count, step = (screen_by_class if by_class else screen_by_fold)(
-                screen, bars, margin, step
-            )
+            margin = self._margins.at(min(folds), int(screen.radices.prod()))
+            count, step = fill(screen, bars, margin, step)
             found.add(self._judged(block, screen, count))
         lead = self._costs.saved_by_fold(order, block_size(block.spans), screen.n_survivors)
         self._lead_by_fold[order] = np.clip(self._lead_by_fold[order] + lead, -_PATIENCE, _PATIENCE)
@@ -154,31 +148,41 @@ class Scan:
         may_interact = np.bincount(rows[n_nominees:], suspects[:, 2], len(firsts)) > 0
         return self._evidence.judge(combinations, figures, may_interact)
 
-    def _block_shape(self, space: Space) -> BlockShape:
-        """A unit lists each head and builds each tile once, so it takes many of both."""
-        engine, n_samples = self._engine, self._engine.study.n_samples
-        levels = np.sort(engine.calls.levels)[::-1]
-        strips = Tiling.of(int(levels[:2].prod()), bool(engine.has_missing.any())).strips
-        # Pairs as tails keep the lanes full when there are few factors.
-        has_room = strips * n_samples * STRIP_BYTES <= _MAX_TILE_BYTES
-        are_few = space.n_free > 3 or len(levels) < _FEW_FACTORS
-        tail_size = 2 if space.n_free > 2 and has_room and are_few else 1
-        head_cells = int(levels[: space.order - tail_size].prod())
-        n_keys = (head_cells + 1) * 2 * engine.n_folds * len(engine.arrangement.lists)
-        head_bytes = (
-            2 * engine.arrangement.n_entries + 48 * n_keys + (head_cells + 1) * n_samples // 6
-        )
-        room = min(_HEAD_BYTES + _HEAD_BYTES_PER_SAMPLE * n_samples, _MAX_HEAD_BYTES)
-        most_heads = min(room // head_bytes + 1, _MAX_HEADS)
-        # Crossed heads are not kept, and the more there are, the more share a side.
-        if space.n_free - tail_size == 2 and len(levels) * head_bytes < 2 * room:
-            most_heads = 16 * _MAX_HEADS
-        least_area = int(_LEAST_SECONDS / self._costs.on_any_cpu().observed(space))
-        area, n_earlier = max(space.size // _UNITS_WANTED, least_area), len(levels) // space.n_free
-        usual_heads = min(most_heads, math.comb(len(levels), space.n_free - tail_size))
-        # A head takes longer to list than a tail to build.
-        n_runs = max(round(math.sqrt(2 * area) / _RUN), area * tail_size**2 // (usual_heads * _RUN))
-        n_runs = min(max(n_runs, 1), 4 * _MAX_CALL_BYTES // (n_samples * _RUN), _MAX_RUNS)
-        n_tails = (n_runs * _RUN or _RUN // 4) // tail_size**2
-        n_heads = area // min(n_tails, math.comb(n_earlier + tail_size, tail_size))
-        return BlockShape(tail_size, n_tails, min(max(n_heads, _MIN_HEADS), most_heads))
+
+def _block_shape(engine: Engine, space: Space, seconds: float) -> BlockShape:
+    """A unit lists each head and builds each tile once, so it takes many of both.
+
+    `seconds` are those of one combination.
+    """
+    levels, n_samples = np.sort(engine.calls.levels)[::-1], engine.study.n_samples
+    tail_size = _tail_size(engine, space, levels)
+    most_heads = _most_heads(engine, space, levels, tail_size)
+    area = max(space.size // _UNITS_WANTED, int(_LEAST_SECONDS / seconds))
+    usual_heads = min(most_heads, math.comb(len(levels), space.n_free - tail_size))
+    # A head takes longer to list than a tail to build.
+    n_runs = max(round(math.sqrt(2 * area) / _RUN), area * tail_size**2 // (usual_heads * _RUN))
+    n_runs = min(max(n_runs, 1), 4 * _MAX_CALL_BYTES // (n_samples * _RUN), _MAX_RUNS)
+    n_tails = (n_runs * _RUN or _RUN // 4) // tail_size**2
+    n_heads = area // min(n_tails, math.comb(len(levels) // space.n_free + tail_size, tail_size))
+    return BlockShape(tail_size, n_tails, min(max(n_heads, _MIN_HEADS), most_heads))
+
+
+def _tail_size(engine: Engine, space: Space, levels: Array) -> int:
+    """Pairs as tails keep the lanes full when there are few factors. The `levels` fall."""
+    strips = Tiling.of(int(levels[:2].prod()), bool(engine.has_missing.any())).strips
+    has_room = strips * engine.study.n_samples * STRIP_BYTES <= _MAX_TILE_BYTES
+    are_few = space.n_free > 3 or len(levels) < _FEW_FACTORS
+    return 2 if space.n_free > 2 and has_room and are_few else 1
+
+
+def _most_heads(engine: Engine, space: Space, levels: Array, tail_size: int) -> int:
+    """For the memory that their lists take."""
+    n_samples, arrangement = engine.study.n_samples, engine.arrangement
+    n_cells = int(levels[: space.order - tail_size].prod()) + 1
+    n_keys = n_cells * 2 * engine.n_folds * len(arrangement.lists)
+    head_bytes = 2 * arrangement.n_entries + 48 * n_keys + n_cells * n_samples // 6
+    room = min(_HEAD_BYTES + _HEAD_BYTES_PER_SAMPLE * n_samples, _MAX_HEAD_BYTES)
+    # Crossed heads are not kept, and the more there are, the more share a side.
+    if space.n_free - tail_size == 2 and len(levels) * head_bytes < 2 * room:
+        return 16 * _MAX_HEADS
+    return min(room // head_bytes + 1, _MAX_HEADS)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from mdrtool.arrays import distinct_rows
+from mdrtool.calls import SNP_LEVELS
 from mdrtool.kernels.search.arrangement import PART, ArrangedCalls, Arrangement, arrange
+from mdrtool.kernels.search.caps import Caps
 from mdrtool.kernels.search.counting import N_DIGITS, Weights
 from mdrtool.kernels.search.exact import Tallies
 from mdrtool.kernels.search.folds import FoldTables
@@ -53,13 +55,16 @@ def _distinct(rows: Array) -> tuple[Array, Array]:
 
 
 def new_screen(
-    engine: Engine, block: Block, rough: RoughFolds, terms: Terms | None, one_sided_gain: float
+    engine: Engine, block: Block, rough: RoughFolds, terms: Terms, one_sided_gain: float
 ) -> Screen:
-    """Without terms to weigh the survivors by, every table is counted by fold."""
+    """Without a rough look at their folds, or under the independent rule, tiles count by fold."""
     design, radices = engine.design, np.append(block.head_radices, block.tail_radices)
+    by_class = rough.n_folds > 0 and not design.independent
     calls, local = _arranged(engine, block)
-    tile = _new_tile(engine, block, by_class=terms is not None)
-    heads = _new_heads(engine.arrangement, local, tile, rough.n_folds > 0)
+    tile = _new_tile(engine, block, by_class)
+    heads = _new_heads(engine.arrangement, local, tile, len(terms.starts) > 0)
+    are_quads = radices.tolist() == [SNP_LEVELS] * 4 and len(block.tail_radices) == 2
+    glances = Glances.allocate(design, one_sided_gain, tile, are_quads)
     n_nominees = _NOMINEES_PER_ROUND + tile.tiling.groups * LANES
     return Screen(
         calls,
@@ -69,12 +74,13 @@ def new_screen(
         radices,
         heads,
         tile,
-        Glances.allocate(design, one_sided_gain, tile),
+        glances,
         Suspects.allocate(design, engine.arrangement, radices, n_nominees),
+        Caps.allocate(design, glances.scale, tile, terms),
         rough,
         RoughMargins.allocate(tile),
-        Survivor.allocate(design, terms)
-        if terms
+        Survivor.allocate(design, terms, radices, tile.tiling.n_cells, glances.scale)
+        if by_class
         else FoldTables.allocate(design, radices, engine.count_dtype),
         Tallies.allocate(design, radices),
         np.empty((n_nominees, 2), np.int64),
