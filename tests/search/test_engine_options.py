@@ -105,7 +105,7 @@ def test_weights_beyond_narrow_counters(rank_by, n_samples, heaviest):
 
 @pytest.mark.parametrize(
     ("rule", "heaviest", "kept_bytes"),
-    [(Rule(), None, 20_000), (Rule(independent=True), None, 1 << 20), (Rule(), 3, 1 << 20)],
+    [(Rule(), None, 20_000), (Rule(independent=True), 40, 1 << 20), (Rule(), 3, 1 << 20)],
 )
 def test_permuted_folds_that_are_derived_from_heads_and_tails(
     rule, heaviest, kept_bytes, monkeypatch

@@ -8,7 +8,6 @@ and low-risk for its controls.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -58,10 +57,10 @@ class IndependentWork(NamedTuple):
 
     @classmethod
     def allocate(cls, design: Design, radices: Array) -> IndependentWork:
-        margins_of, members, bounds = _margins(*radices.tolist())
-        n_cells, n_margins = len(members) // len(radices), len(bounds) - 1
-        held, totals = design.sizes[:-1], design.sizes[-1]
-        cost = max((totals * design.scales).max() * len(members), 8 * totals.max())
+        values = np.indices(tuple(radices)).reshape(len(radices), -1).T
+        margins_of = (values + np.cumsum(radices) - radices).astype(np.uint32)
+        sizes, held, totals = np.bincount(margins_of.ravel()), design.sizes[:-1], design.sizes[-1]
+        cost = max((totals * design.scales).max() * values.size, 8 * totals.max())
         is_fine = len(held) > _MOST_FOLDS or cost > _MOST_NARROW
         # The other rules keep to the types of the counts, so that no more kernels are compiled.
         dtype = count_dtype(
@@ -71,29 +70,18 @@ class IndependentWork(NamedTuple):
         fractions = most / (most // held * held) * ((most + 1) // (2 * len(held)))
         factors = np.stack([most // (totals - held), most // held, fractions], axis=2)
         return cls(
-            margins_of,
-            members,
-            bounds,
+            np.ascontiguousarray(margins_of[:: radices[-1], :-1]),
+            members=(np.argsort(margins_of, axis=None) // len(radices)).astype(np.uint32),
+            bounds=np.append(0, np.cumsum(sizes)).astype(np.uint32),
             factors=factors.astype(dtype),
-            cells=vector_array((n_cells, 2, WIDE), count_dtype(held.max())),
-            all_cells=vector_array((n_cells, 2, WIDE), dtype),
-            whole=vector_array((n_margins, 2, WIDE), dtype),
-            shares=vector_array((n_margins, 2, WIDE), dtype),
+            cells=vector_array((len(values), 2, WIDE), count_dtype(held.max())),
+            all_cells=vector_array((len(values), 2, WIDE), dtype),
+            whole=vector_array((len(sizes), 2, WIDE), dtype),
+            shares=vector_array((len(sizes), 2, WIDE), dtype),
             sums=vector_array((2, 2, WIDE), dtype),
             signed=np.zeros(0, f"i{dtype.itemsize}"),
             earned=vector_array((WIDE,), np.float32),
         )
-
-
-@lru_cache(8)
-def _margins(*radices: int) -> tuple[Array, Array, Array]:
-    """The first three arrays of the work, which kernels only read."""
-    values = np.indices(radices).reshape(len(radices), -1).T
-    margins_of = (values + np.cumsum(radices) - radices).astype(np.uint32)
-    members = np.argsort(margins_of, axis=None) // len(radices)
-    bounds = np.append(0, np.cumsum(np.bincount(margins_of.ravel())))
-    runs = np.ascontiguousarray(margins_of[:: radices[-1], :-1])
-    return runs, members.astype(np.uint32), bounds.astype(np.uint32)
 
 
 @inlined

@@ -11,9 +11,8 @@ from typing import NamedTuple, TypeAlias
 from mdrtool.kernels.compiling import helper, inlined, unsigned
 from mdrtool.kernels.instructions import count_ones, list_ones
 from mdrtool.kernels.search.cells import clear, largest_called
-from mdrtool.kernels.search.counting import GAP, count_segments, fill_gap, segment_size
+from mdrtool.kernels.search.counting import GAP, Segments, count_segments, fill_gap, segment_size
 from mdrtool.kernels.search.layout import CASE, CONTROL
-from mdrtool.kernels.search.permuted_tables import FoldCounts, Screen
 from mdrtool.kernels.vectors import SLOTS, Array, integers, load, load_row, load_wide, repeat, store
 
 KEYS_PER_SET = 2  # one for each strip of a batch
@@ -22,6 +21,24 @@ KEYS_PER_SET = 2  # one for each strip of a batch
 _WORTH_THE_HEAD, _WORTH_THE_TAIL = 8, 32
 
 Keys: TypeAlias = tuple[int, int, int]  # the first, the number and the step
+
+
+class FoldCounts(NamedTuple):
+    """Cases by key and fold, in one strip at a time.
+
+    The keys are those of the `Joint`, the last one standing for all missing calls. Those of the
+    sets follow, as far as there is room.
+    """
+
+    strips: Array  # vectors [strip, binary digit, sample + 1]
+    starts: Array  # [fold + 1]: among the samples
+    sets: Array  # [set, word]: the members of the head, then of the tails, then the uncalled
+    keys: Array  # of each cell of the table, and of its missing calls
+    totals: Array  # the sizes in the `Joint`. Empty cells are never counted
+    counted: Array  # [key]: one more than the strip in which it was last counted, or 0
+    segments: Segments  # by key · folds + fold. Of a derived one, only the size holds
+    n_listed: Array  # [1]: where the next segment starts
+    cases: Array  # vectors [key · folds + fold, slot]
 
 
 class Table(NamedTuple):
@@ -37,8 +54,10 @@ class Table(NamedTuple):
 
 
 @inlined
-def start_table(screen: Screen, tail: int, n_uncalled: int) -> Table:
-    counts, cells, values = screen.fold_counts, screen.head.sizes, screen.tails.sizes[tail]
+def start_table(
+    counts: FoldCounts, cells: Array, values: Array, tail: int, n_uncalled: int
+) -> Table:
+    """From the sizes of the head's cells and of the tail's values."""
     counts.totals[-1], counts.n_listed[0] = n_uncalled, 0
     clear(counts.counted[: len(counts.totals)])
     first, sets = len(cells) + tail * len(values), counts.sets
@@ -55,9 +74,8 @@ def _key_of_set(counts: FoldCounts, own: int) -> int:
 
 
 @inlined
-def forget_head(screen: Screen) -> None:
-    counts = screen.fold_counts
-    clear(counts.counted[: _key_of_set(counts, len(screen.head.sizes))])
+def forget_head(counts: FoldCounts, n_sets: int) -> None:
+    clear(counts.counted[: _key_of_set(counts, n_sets)])
 
 
 @inlined

@@ -16,9 +16,9 @@ from mdrtool.kernels.search.counting import STRIP_COLUMNS, Segments
 from mdrtool.kernels.search.exact import Tallies
 from mdrtool.kernels.search.independent import IndependentWork
 from mdrtool.kernels.search.layout import Block
-from mdrtool.kernels.search.permuted import screen_permuted
-from mdrtool.kernels.search.permuted_folds import KEYS_PER_SET
-from mdrtool.kernels.search.permuted_tables import FoldCounts, Screen, Tally
+from mdrtool.kernels.search.permuted import Screen, screen_permuted
+from mdrtool.kernels.search.permuted_folds import KEYS_PER_SET, FoldCounts
+from mdrtool.kernels.search.permuted_tables import Bests, Joint, Strips, Tally
 from mdrtool.kernels.search.validation import FoldWork
 from mdrtool.kernels.vectors import LANES, SLOTS, WIDE, Array, vector_array
 from mdrtool.methods.search.costs import Costs
@@ -93,7 +93,8 @@ class NullSearch:
             columns = best[:, place * STRIP_COLUMNS : (place + len(own)) * STRIP_COLUMNS]
             screen = _new_screen(engine, self._order, block, own, columns.copy())
             screen_permuted(calls, engine.design, block, screen)
-            columns[:] = screen.best
+            columns[:] = screen.bests.exact
+            del screen  # before the next takes as much memory
         return NullPart(unit.order, unit.permutations, best)
 
     def absorb(self, part: NullPart) -> None:
@@ -128,42 +129,36 @@ def _new_screen(
     n_slots = -(-count // (WIDE * LANES)) * WIDE
     radices, n_tails = np.concatenate([block.head_radices, block.tail_radices]), len(block.tails)
     n_head_cells, n_values = int(block.head_radices.prod()) + 1, int(block.tail_radices[0]) + 1
-    n_parts = len(order.occupied)
-    vectors = vector_array((n_head_cells + n_tails * n_values + 1, n_parts), np.uint32)
+    vectors = vector_array((n_head_cells + n_tails * n_values + 1, len(order.occupied)), np.uint32)
+    sets = vectors.reshape(len(vectors), -1).view(np.uint64)
 
-    def new_tally(own: Array, *shape: int) -> Tally:
+    def new_counts(*shape: int) -> tuple[Array, Array]:
         # The odd slot spreads a column of counts over the sets of the cache.
-        cases = vector_array((*shape, len(strips) * SLOTS + 1), dtype)
-        return Tally(_words(own), own, np.zeros(shape, np.int64), cases)
+        return np.zeros(shape, np.int64), vector_array((*shape, len(strips) * SLOTS + 1), dtype)
 
-    tails = vectors[n_head_cells:-1].reshape(n_tails, n_values, n_parts, LANES)
-    joint = new_tally(vectors[:0], n_head_cells * n_values)
+    tails = sets[n_head_cells:-1].reshape(n_tails, n_values, -1)
+    joint = Joint(*new_counts(n_head_cells * n_values), n_head_cells, n_values - 1)
+    is_independent = engine.design.independent and not engine.design.by_fit
     # Lanes past the last permutation get a bar that nothing reaches.
-    bar = np.full((len(best), n_slots, LANES), np.inf, np.float32)
-    bar.reshape(len(best), -1)[:, :count] = best
+    bars = np.full((len(best), n_slots, LANES), np.inf, np.float32)
+    bars.reshape(len(best), -1)[:, :count] = best
     return Screen(
-        strips=strips,
+        strips=Strips(strips, np.zeros(engine.study.n_samples + LANES, np.uint32)),
         radices=radices,
-        samples=np.zeros(engine.study.n_samples + LANES, np.uint32),
-        head=new_tally(vectors[:n_head_cells], n_head_cells),
-        tails=new_tally(tails, n_tails, n_values),
+        sets=vectors,
+        head=Tally(sets[:n_head_cells], *new_counts(n_head_cells)),
+        tails=Tally(tails, *new_counts(n_tails, n_values)),
         joint=joint,
         scoring=Scoring.allocate(1, n_slots, dtype),
         called=vector_array((engine.n_folds + 1, 2), np.float32),
-        used=(1 << np.clip(count - LANES * np.arange(n_slots), 0, LANES)) - 1,
         lanes=np.zeros(n_slots, np.int64),
-        fold_counts=_new_fold_counts(engine, order, block, strips, _words(vectors), joint.sizes),
+        fold_counts=_new_fold_counts(engine, order, block, strips, sets, joint.sizes),
         folds=FoldWork.allocate(engine.design, radices, dtype),
-        independent=IndependentWork.allocate(engine.design, radices),
+        independent=IndependentWork.allocate(engine.design, radices) if is_independent else None,
         exact=Tallies.allocate(engine.design, radices),
         figures=np.zeros(engine.n_figures),
-        best=best,
-        bar=bar,
+        bests=Bests(best, bars, (1 << np.clip(count - LANES * np.arange(n_slots), 0, LANES)) - 1),
     )
-
-
-def _words(vectors: Array) -> Array:
-    return vectors.reshape(*vectors.shape[:-2], vectors.shape[-2] * LANES).view(np.uint64)
 
 
 def _new_fold_counts(
