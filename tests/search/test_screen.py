@@ -355,7 +355,7 @@ def test_the_hinges_bound_a_cells_deviance_closely(n_cases):
     counts = shares * sizes
     expected = counts.sum(axis=1, keepdims=True) * sizes / 2000
     deviances = 2 * (counts * np.log(counts / expected)).sum(axis=1)
-    knots = np.array([1, 1 + 2.0**-hinges.shift, 2, 6])
+    knots = np.array([1, 1 + 2.0**-hinges.shift, 2, 2 + 2**hinges.far])
     bends = np.maximum(shares.max(axis=1)[:, None] - shares.min(axis=1)[:, None] * knots, 0)
     ratios = bends @ hinges.slopes / 2**16 * hinges.steepest / deviances
     assert 1 <= ratios.min() < 1.01

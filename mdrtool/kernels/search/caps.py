@@ -36,7 +36,8 @@ class Caps(NamedTuple):
     """The most weight of the heavier class that one fold holds out, and a fixed point for both."""
 
     terms: Terms
-    rows: Array  # [cell of the head]; empty without terms, or if the classes weigh the same
+    # [head, cell], once they are needed. There are none without terms, or a lighter class.
+    rows: Array
     columns: Array  # vectors [group, cell of a tail]
     most_held: int  # of the lighter class in all
     factors: tuple[int, int]  # for the counts of the lighter class, and of the other
@@ -46,7 +47,9 @@ class Caps(NamedTuple):
     per_score: float
 
     @classmethod
-    def allocate(cls, design: Design, scale: FixedPoint, tile: Tile, terms: Terms) -> Caps:
+    def allocate(
+        cls, design: Design, scale: FixedPoint, tile: Tile, terms: Terms, n_heads: int
+    ) -> Caps:
         (light, heavy), sizes, dtype = scale.classes, design.sizes, tile.totals.dtype
         ratio, filling = design.weights[light] / design.weights[heavy], 2 * scale.factors[0]
         factor = max(int(scale.factors[0] * min(1.6 * ratio, 1)), 1)
@@ -54,7 +57,7 @@ class Caps(NamedTuple):
         per_heavy = factor * whole / (ratio * filling * scale.factors[1] * most_trained)
         return cls(
             terms,
-            np.zeros(len(tile.totals) * (ratio < 1 and len(terms.starts) > 0), dtype),
+            np.zeros((n_heads * (ratio < 1 and len(terms.starts) > 0), len(tile.totals)), dtype),
             vector_array((tile.tiling.groups, tile.tiling.n_cells), dtype),
             int(sizes[:-1, light].max()),
             (factor, scale.factors[1]),
@@ -84,40 +87,40 @@ def _earnings(counts: tuple[Vector, Vector], cap: Vector, per_heavy: Vector, cap
 
 
 @inlined
-def _may_win(tables: tuple[Tile, Head, int], needed: int, scale: FixedPoint, caps: Caps) -> int:
+def _may_win(
+    tables: tuple[Tile, Head, int], rows: Array, needed: int, scale: FixedPoint, caps: Caps
+) -> int:
     (tile, head, group), (light, heavy) = tables, scale.classes
     trained = excess(all_called(tile, head, group, light), caps.most_held) * caps.filling
     per_heavy = multiply_high(trained, repeat(caps.per_heavy, trained))
     earned, columns = repeat(0, trained), caps.columns[unsigned(group)]
-    for row in range(unsigned(len(caps.rows))):
+    for row in range(unsigned(len(rows))):
         rest = called_in(tile, head, group, row, light), called_in(tile, head, group, row, heavy)
         for column in range(unsigned(1), unsigned(len(columns))):
             slot = slot_of(tile.tiling, group, column - unsigned(1))
             counts = load(tile.totals, row, light, slot), load(tile.totals, row, heavy, slot)
             rest = rest[0] - counts[0], rest[1] - counts[1]
-            earned += _earnings(
-                counts, minimum(load(columns, column), caps.rows[row]), per_heavy, caps
-            )
-        earned += _earnings(rest, minimum(load(columns, 0), caps.rows[row]), per_heavy, caps)
+            earned += _earnings(counts, minimum(load(columns, column), rows[row]), per_heavy, caps)
+        earned += _earnings(rest, minimum(load(columns, 0), rows[row]), per_heavy, caps)
     return to_bits(earned >= multiply_high(trained, repeat(needed, trained)))
 
 
 @helper
 def drop_capped(
     bars: Bars,
-    tables: tuple[Tile, Head, Array],
+    tables: tuple[Tile, Head, int, Array],
     seen: tuple[Glances, int],
     caps: Caps,
 ) -> int:
-    """As `drop_losers`. `tables` ends with the head's members."""
-    (tile, head, members), (glances, groups), left = tables, seen, 0
-    scale = glances.scale
-    for row in range(len(caps.rows)):
-        caps.rows[row] = _cap(caps.terms, members[row], scale.classes[1])
+    """As `drop_losers`. `tables` ends with the head's number and members."""
+    (tile, head, number, members), (glances, groups), left = tables, seen, 0
+    scale, rows = glances.scale, caps.rows[unsigned(number)]
+    for row in range(0 if rows[0] else len(rows)):
+        rows[row] = _cap(caps.terms, members[row], scale.classes[1])
     needed = int(min(max(lowest_bar(bars) * caps.per_score, 0), 1) * scale.largest)
     while groups:
         group, groups = take_bit(groups)
         lanes = glances.lanes[unsigned(group)]
-        lanes[WINS] &= _may_win((tile, head, group), needed, scale, caps)
+        lanes[WINS] &= _may_win((tile, head, group), rows, needed, scale, caps)
         left |= (lanes[WINS] | lanes[RANKS] != 0) << group
     return left

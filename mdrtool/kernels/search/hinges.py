@@ -16,10 +16,11 @@ from mdrtool.kernels.vectors import Vector, excess, minimum, repeat
 class Hinges(NamedTuple):
     """Bound a cell's deviance by its chords, given its larger and its smaller share of a class.
 
-    They bend where the larger is 1, 1 + 2^−shift, 2 and 6 times the smaller.
+    They bend where the larger is 1, 1 + 2^−shift, 2 and 2 + 2^far times the smaller.
     """
 
     shift: int
+    far: int
     slopes: tuple[int, int, int, int]  # what each adds, as fixed-point fractions of `steepest`
     steepest: float
 
@@ -36,12 +37,13 @@ class Hinges(NamedTuple):
 
         # The first chord spans what chance does to the largest cells.
         shift = max(round(math.log2(sizes.sum() / math.sqrt(n_cells)) / 2 - 2.7), 2)
-        knots = np.array([1, 1 + 2.0**-shift, 2, 6])
+        far = 2 if one_sided_gain else 1
+        knots = np.array([1, 1 + 2.0**-shift, 2, 2 + 2**far])
         slopes = np.diff([deviance(knot, 1) for knot in knots]) / np.diff(knots)
         steepest = deviance(1, 0) * 1.001
         fractions = np.diff(np.append(slopes, steepest), prepend=0) / steepest * 2**bits
         first, second, third, fourth = fractions.astype(np.int64).tolist()
-        return cls(shift, (first, second, third, fourth), steepest * 1.001)
+        return cls(shift, far, (first, second, third, fourth), steepest * 1.001)
 
 
 class Bends(NamedTuple):
@@ -50,7 +52,7 @@ class Bends(NamedTuple):
     sizes: Vector
     near: Vector
     double: Vector
-    below_sixfold: Vector  # what the last lacks of that
+    below_far: Vector  # what the last lacks of that
 
 
 @inlined
@@ -58,12 +60,12 @@ def with_bends(
     bends: Bends, size: Vector, smaller: Vector, hinges: Hinges, all_four: bool
 ) -> Bends:
     """A cell's `size` is the difference between its two shares. Three hinges are a bound too."""
-    double, below = excess(size, smaller), bends.below_sixfold
+    double, below = excess(size, smaller), bends.below_far
     return Bends(
         bends.sizes + size,
         bends.near + excess(size, smaller >> hinges.shift),
         bends.double + double,
-        below + minimum(double, smaller << 2) if all_four else below,
+        below + minimum(double, smaller << hinges.far) if all_four else below,
     )
 
 
@@ -74,4 +76,4 @@ def most_deviance(bends: Bends, hinges: Hinges) -> Vector:
     total = multiply_high(sizes, repeat(slopes[0], sizes))
     total += multiply_high(bends.near, repeat(slopes[1], sizes))
     total += multiply_high(bends.double, repeat(slopes[2], sizes))
-    return total + multiply_high(bends.double - bends.below_sixfold, repeat(slopes[3], sizes))
+    return total + multiply_high(bends.double - bends.below_far, repeat(slopes[3], sizes))

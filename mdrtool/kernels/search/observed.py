@@ -82,7 +82,7 @@ def _drop_losers(screen: Screen, bars: Bars, step: Step) -> tuple[int, Array]:
         cross_members(members, others, shape, screen.heads.members)
         members = screen.heads.members
     if len(screen.caps.rows):
-        tables = screen.tile, step.head, members
+        tables = screen.tile, step.head, step.number, members
         groups = drop_capped(bars, tables, (glances, groups), screen.caps)
     _count_survivors(glances.lanes, groups, screen.n_survivors)
     if groups and screen.rough.n_folds:

@@ -14,7 +14,7 @@ from mdrtool.kernels.instructions import rough_inverse
 from mdrtool.kernels.search.heads import Head
 from mdrtool.kernels.search.layout import CASE, CONTROL, Design
 from mdrtool.kernels.search.likelihood import rounding
-from mdrtool.kernels.search.tiles import Tile, has_missing, slot_of
+from mdrtool.kernels.search.tiles import Tile, all_called, has_missing, slot_of
 from mdrtool.kernels.vectors import (
     HALF,
     LANES,
@@ -149,13 +149,9 @@ def _kept(cells: Array, first: int) -> Line:
 
 
 @helper
-def _explained(source: _Source, cells: Array) -> Vector:
+def _explained(source: _Source, share: Vector, cells: Array) -> Vector:
     """By the margins of the tail's two SNPs, and then of the head's."""
-    cases = size = total = repeat(0, load_half(cells, 0))
-    for row in range(_SIDE):
-        whole = _cell(_called(source, row), source.ratio, total)
-        cases, size = cases + whole.excess, size + whole.size
-    share = cases / (size + _TINY)
+    total = repeat(0, share)
     for row in range(_SIDE):
         (left, centre, right), explained = _fit_square(_read_square(source, row, share))
         _keep(left, cells, row * _SIDE)
@@ -175,8 +171,12 @@ def may_exceed_margins(
     """The lanes whose deviance keeps a `surplus` over what the test needs. `cells` is scratch."""
     (tile, head, group), ratio = tables, design.scales[CASE] / design.scales[CONTROL]
     first = slot_of(tile.tiling, group, 0) * LANES
-    low = _explained(_Source(tile, head, first, ratio), cells)
-    high = _explained(_Source(tile, head, first + HALF, ratio), cells)
+    cases = floats(all_called(tile, head, group, CASE))
+    size = cases * ratio + floats(all_called(tile, head, group, CONTROL))
+    store(cells, 0, cases / (size + _TINY))
+    shares = load_half(cells, 0), load_half(cells, HALF)
+    low = _explained(_Source(tile, head, first, ratio), shares[0], cells)
+    high = _explained(_Source(tile, head, first + HALF, ratio), shares[1], cells)
     taken = concatenate(low, high) * (_PER_SQUARE * ratio * design.scales[CASE])
     left = load(surplus, group)
     return to_bits(left + rounding(design, design.scales, left, _SIDE**2) >= taken)

@@ -80,10 +80,8 @@ def _both(vectors: Array, row: int) -> tuple[Vector, Vector]:
 
 
 @inlined
-def _count_cell(
-    work: Survivor, members: tuple[Array, Array], row: int, column: int
-) -> tuple[Vector, Vector]:
-    head, tail = members[0][row], members[1][column]
+def _count_cell(work: Survivor, members: tuple[Array, Array], visit: int) -> tuple[Vector, Vector]:
+    head, tail = members[0][work.visits[visit, 0]], members[1][work.visits[visit, 1]]
     return held_out(work.terms, head, tail, CONTROL), held_out(work.terms, head, tail, CASE)
 
 
@@ -161,7 +159,7 @@ def may_rank(
             lane = unsigned(place)
             visit = unsigned(_next_visit(work.turns, lane) if turn < len(work.wavering) else turn)
             members = of_head, tile.members[unsigned(group * LANES + place)]
-            held = _count_cell(work, members, work.visits[visit, 0], work.visits[visit, 1])
+            held = _count_cell(work, members, visit)
             work.group[_SPARE, 0, lane] -= _loss(work, held, lane)
         lanes &= to_bits(load(work.group, _SPARE, 0) >= 0)
         if not lanes:
@@ -175,7 +173,7 @@ def fill_table(
 ) -> None:
     for visit in range(unsigned(len(work.visits))):
         row, column = work.visits[visit, 0], work.visits[visit, 1]
-        controls, cases = _count_cell(work, members, row, column)
+        controls, cases = _count_cell(work, members, visit)
         store(work.folds, _COUNTS, CONTROL, controls)
         store(work.folds, _COUNTS, CASE, cases)
         out = exact.table[row * unsigned(n_columns) + column]

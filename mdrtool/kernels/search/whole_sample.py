@@ -376,6 +376,7 @@ def _glance(
             sums = _sum_cells(tables, called, work, (0, False))
         earned, worth, tilted = sums.bends.sizes, heavier / 2, sums.bends.sizes
     sizes, doubts, to_interact = sums.bends.sizes, sums.doubts, _needed(shares[1], called, slack)
+    deviance = most_deviance(sums.bends, work.hinges)
     # Empty cells make no further rules, and take degrees of freedom.
     if are_sparse:
         n_cells = len(tile.totals) * tile.tiling.n_cells
@@ -384,7 +385,6 @@ def _glance(
         per_freedom = multiply_high(called.units, repeat(shares[3], sizes)) + 2
         lost = minimum(n_empty, most_freedom - 1) * minimum(per_freedom, most)
         to_interact = where(per_freedom < most, excess(to_interact, lost), 0)
-    deviance = most_deviance(sums.bends, work.hinges)
     ranks = to_bits(earned >= _needed(shares[0], called, slack))
     if ranks:
         fit = (floats(earned) + slack) / maximum(floats(called.units), 1) * worth

@@ -76,7 +76,7 @@ def new_screen(
         tile,
         glances,
         Suspects.allocate(design, engine.arrangement, radices, n_nominees),
-        Caps.allocate(design, glances.scale, tile, terms),
+        Caps.allocate(design, glances.scale, tile, terms, len(block.heads)),
         rough,
         RoughMargins.allocate(tile),
         Survivor.allocate(design, terms, radices, tile.tiling.n_cells, glances.scale)
