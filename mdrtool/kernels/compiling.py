@@ -7,6 +7,7 @@ each caller, which triples the wait on a first run. Here only whole kernels go t
 
 from __future__ import annotations
 
+import gc
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
@@ -78,7 +79,9 @@ def helper(function: Function, inline: bool = False) -> Function:
             *contexts, function, arguments, None, flags, {}, library, pipeline_class=_Compiler
         )
         # These hold every stage of the compiler's work.
-        return result._replace(type_annotation=None, metadata=None)
+        result = result._replace(type_annotation=None, metadata=None)
+        gc.collect(0)
+        return result
 
     def emit(call: Call) -> Any:
         callee = compiled(*call.types)
@@ -145,11 +148,18 @@ class _KernelLibrary(JITCodeLibrary):
 
 
 class _HelperLibrary(_KernelLibrary):
-    """Instructions that wait to be linked into a kernel. Linking sooner would copy them often."""
+    """Instructions that wait to be linked into a kernel. Linking sooner would copy them often.
+
+    They wait as bitcode, which takes a fraction of the memory.
+    """
 
     def finalize(self) -> None:
         self._finalized = True
-        self._final_module: Any = self._get_module_for_linking()
+        self._bitcode = super()._get_module_for_linking().as_bitcode()
+        self._final_module = self._shared_module = None
+
+    def _get_module_for_linking(self) -> Any:
+        return llvm.parse_bitcode(self._bitcode)
 
 
 def _callers_first(libraries: list[Any]) -> list[Any]:

@@ -15,7 +15,6 @@ import numpy as np
 
 from mdrtool.kernels.compiling import helper, inlined, signed, unsigned
 from mdrtool.kernels.instructions import add_bits, prefetch
-from mdrtool.kernels.search.cells import clear, key_of
 from mdrtool.kernels.vectors import (
     LANES,
     Array,
@@ -77,25 +76,6 @@ class Segments(NamedTuple):
 def count_dtype(largest: int) -> np.dtype[Any]:
     """The narrowest lanes that hold this count. Counting is limited by the speed of the cache."""
     return np.min_scalar_type(largest)
-
-
-@helper
-def sort_samples(keys: Array, n_samples: int, segments: Segments) -> None:
-    """A counting sort of the samples by their keys."""
-    samples, starts, stops = segments
-    clear(stops)
-    for sample in range(n_samples):
-        stops[key_of(keys, sample)] += 1
-    start = 0
-    for key in range(len(stops)):
-        size = stops[key]
-        starts[key] = stops[key] = start
-        fill_gap(samples, start + size, n_samples)
-        start += size + GAP
-    for sample in range(n_samples):
-        key = key_of(keys, sample)
-        samples[stops[key]] = sample * STRIP_BYTES
-        stops[key] += 1
 
 
 @inlined
