@@ -156,7 +156,7 @@ def test_the_margin_covers_the_worst_rule_for_a_fold_of_families(monkeypatch):
     monkeypatch.setattr(margins, "_WIDEST", np.inf)
     study = sibships(0.4, 20, 2000, sib_correlation=1, snps=2)
     labels = labels_of(study, mdrtool.Settings())
-    margin = margins.Margins(labels, make_design(Rule(), labels), 10**9, False).at(1, 9)
+    margin = margins.Margins(labels, make_design(Rule(), labels), 10**9, False).at(np.ones(10), 9)
     is_high = study.families.is_related & (study.is_case != (labels.folds == 0))
 
     def earnings(is_used):

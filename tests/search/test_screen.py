@@ -163,7 +163,7 @@ def test_the_margin_fails_no_more_often_than_it_allows(is_weighted, monkeypatch)
     for seed in range(100):
         labels = labels_of(study, SearchSettings(seed=seed), adjustment)
         design = Engine(study, labels, Rule()).design
-        margin = margins.Margins(labels, design, 1, False).at(0.1, 2)
+        margin = margins.Margins(labels, design, 1, False).at(np.full(10, 0.1), 2)
 
         def earnings(is_used, labels=labels):
             weights = [labels.weights * is_used * (labels.is_case == y) for y in (0, 1)]

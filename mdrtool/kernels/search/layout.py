@@ -78,6 +78,8 @@ class FoldMargin(NamedTuple):
     rate: float  # λ; or 0, where the folds are not random and there is no bound
     offset: float
     least_trained: tuple[float, float]  # each class's weight in the smallest training sample
+    # A bar for all folds, which may exceed the lowest where that fold has a smaller offset.
+    bar: float = 0.0
     # For the tilted bound: what a sample of the lighter class adds to the exponent, the most that
     # it could add, and what one of the other class takes away.
     gain: float = 0.0

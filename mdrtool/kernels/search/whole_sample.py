@@ -112,7 +112,7 @@ class Glances(NamedTuple):
 class _Limits(NamedTuple):
     """What holds for all tables of a head."""
 
-    bar: float  # the lowest
+    bar: float  # that a winner of any fold must reach
     exponent: float  # of the fold margin, and what the bound on each cell's term adds
     # Of each class: what a called sample takes from the inflation's tangent, and the weight that
     # is called in training at least, as a multiple of all that is called less something.
@@ -190,7 +190,7 @@ def _limits(
     sizes, least = design.sizes[-1], margin.least_trained
     half = 0.5 / (sizes[light] + sizes[heavy])
     return _Limits(
-        lowest_bar(bars),
+        max(lowest_bar(bars), margin.bar),
         margin.offset + n_cells * _SOFTNESS + 0.01,
         (half * sizes[heavy] / sizes[light], half * sizes[light] / sizes[heavy]),
         (

@@ -43,7 +43,7 @@ class Margins:
     ) -> None:
         self._weights, trained = design.weights, design.sizes[-1] - design.sizes[:-1]
         controls, cases = trained.min(axis=0).astype(float).tolist()
-        self._none = FoldMargin(0.0, 0.0, (controls, cases))
+        self._least, self._none = (controls, cases), FoldMargin(0.0, 0.0, (controls, cases))
         self.is_useful = False
         if labels.lots is None or design.by_likelihood:
             return
@@ -70,10 +70,8 @@ class Margins:
         tilts = rates[:, None, None] * steps
         moments = _log_moments(tilts, due, held, spreads)
         moments = np.minimum(moments, _exact_log_moments(tilts, due, held, sizes))
-        offsets = self._exponent + (moments @ copies).max(axis=1)
-        both = np.column_stack([rates, offsets]).tolist()
-        self._centred = [FoldMargin(rate, offset, (controls, cases)) for rate, offset in both]
-        self.is_useful = bool(offsets[0] < _WIDEST * 2 * self._exponent)
+        self._rates, self._offsets = rates, self._exponent + moments @ copies
+        self.is_useful = bool(self._offsets[0].max() < _WIDEST * 2 * self._exponent)
         self._most_trained, self._totals = trained.max(axis=0), design.sizes[-1]
         self._held_shares = [(held / sizes)[:, classes == own] for own in (CONTROL, CASE)]
 
@@ -103,17 +101,20 @@ class Margins:
         rate = min(rates, key=lambda own: (offset(own, due, 0.0) + _NOISE) / own)
         drifts = (steps * (held - due) * (classes == CONTROL)).sum(axis=1)
         drifts += (np.maximum(shortfalls * np.where(np.arange(2) == CASE, 1, -1), 0) * worth).sum(1)
-        self._centred = [FoldMargin(rate, offset(rate, held, drifts), (least[0], least[1]))]
+        self._rates, self._offsets = np.array([rate]), np.array([[offset(rate, held, drifts)]])
+        self._least = least[0], least[1]
         self.is_useful = offset(rates[0], held, drifts) < _WIDEST * 2 * exponent
 
-    def at(self, bar: float, n_cells: int) -> FoldMargin:
-        """The bound that rules out the most, given the lowest of the folds' best scores."""
-        if not self.is_useful or bar <= 0:
+    def at(self, bars: Floats, n_cells: int) -> FoldMargin:
+        """The bound that rules out the most, given the folds' best scores."""
+        if not self.is_useful or bars.min() <= 0:
             return self._none
         if self._is_tilted:
-            return self._tilted(bar)
-        noise = _NOISE_OF_A_CELL * n_cells * self._centred[0].rate
-        return min(self._centred, key=lambda own: (own.offset + noise / own.rate) / own.rate)
+            return self._tilted(float(bars.min()))
+        rates, offsets = self._rates, self._offsets.max(axis=1)
+        best = ((offsets + _NOISE_OF_A_CELL * n_cells * rates[0] / rates) / rates).argmin()
+        bar = (bars + (offsets[best] - self._offsets[best]) / rates[best]).min()
+        return FoldMargin(float(rates[best]), float(offsets[best]), self._least, float(bar))
 
     def _tilted(self, bar: float) -> FoldMargin:
         """With the rate that leaves cells without an effect the most deviations short."""
@@ -131,7 +132,7 @@ class Margins:
         room = rates * bar - needed - _SHARES * (gains * n_light - losses * n_heavy)
         deviations = room / np.sqrt(_SHARES * (gains**2 * n_light + losses**2 * n_heavy))
         rate, *rest = np.array([rates, gains, untilted, losses])[:, deviations.min(0).argmax()]
-        return FoldMargin(float(rate), self._exponent, least, *map(float, rest))
+        return FoldMargin(float(rate), self._exponent, least, bar, *map(float, rest))
 
 
 def _lots(labels: Labels, n_folds: int) -> tuple[Integers, Integers, Integers, Integers]:

@@ -128,7 +128,7 @@ class Scan:
             *folds, score, best, candidate, kept = np.maximum(found.bar, self._bar(order))
             likelihood = max(min(candidate, self._evidence.outstanding(order)), kept)
             bars = Bars(np.array(folds), score, best, likelihood, *thresholds)
-            margin = self._margins.at(min(folds), int(screen.radices.prod()))
+            margin = self._margins.at(bars.folds, int(screen.radices.prod()))
             count, step = fill(screen, bars, margin, step)
             found.add(self._judged(block, screen, count))
         lead = self._costs.saved_by_fold(order, block_size(block.spans), screen.n_survivors)
