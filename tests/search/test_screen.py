@@ -1,5 +1,6 @@
 """The screen keeps just what scoring and testing every combination would."""
 
+import itertools
 import math
 from dataclasses import replace
 from fractions import Fraction
@@ -197,6 +198,18 @@ def test_small_lots_get_their_exact_moments(monkeypatch):
             for ones in range(size + 1)
         )
         assert moment == pytest.approx(worst, abs=1e-9)
+
+
+@pytest.mark.parametrize(("size", "n_folds"), [(7, 3), (45, 10), (300, 10), (101, 2)])
+def test_thinning_bounds_what_a_rule_can_lose_of_the_heavier_class(size, n_folds):
+    held, steps = (size + np.arange(n_folds)[:, None]) // n_folds, np.array([0.3, 1, 2.5, 6])
+    losses, offsets = margins._Thinned.of(held, np.array([size]), np.ones(1)).bound(steps)
+    ones = np.arange(size + 1)
+    for count, (place, step) in itertools.product(np.unique(held).tolist(), enumerate(steps)):
+        moments = np.array([_log_moment(step, size, own, count) for own in range(size + 1)])
+        room = offsets[:, [place]] - losses[:, [place]] * ones - (moments - step * ones)
+        assert room.min() > -1e-9
+        assert size < 300 or room.min(axis=1)[:2].max() < 1
 
 
 def test_the_hinge_bounds_what_a_cell_in_doubt_adds():

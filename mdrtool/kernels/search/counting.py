@@ -239,17 +239,19 @@ def _ends(segments: Segments, key: int, piece: Piece) -> tuple[int, int]:
 @inlined
 def _weigh_run(
     strip: Array, segments: Segments, keys: range, part: tuple[Piece, int], out: Array
-) -> int:
-    """Fill `out` with the binary digits of the weighted counts, lowest first. Gives their limit.
+) -> tuple[int, bool]:
+    """Fill `out` with the binary digits of the weighted counts, lowest first.
 
+    Gives their limit, and whether any list goes on.
     Once the samples with some digit in their weights are added, that digit of the sum is final.
     It is set aside, and the rest is halved.
     """
     (piece, skip), samples, zero, digit = part, segments.samples, repeat(0, strip), 0
     low = middle = high = zero, zero, zero, zero
-    most = 0
+    most, goes_on = 0, False
     for key in keys:
         start, stop = _ends(segments, key, piece)
+        goes_on |= stop - start > skip + _LONG_RUN
         start, stop = start + skip, min(stop, start + skip + _LONG_RUN)
         most += max(stop - start, 0) << digit
         while start < stop:
@@ -264,7 +266,7 @@ def _weigh_run(
     _store_nibble(out, digit, low)
     _store_nibble(out, digit + 4, middle)
     _store_nibble(out, digit + 8, high)
-    return most
+    return most, goes_on
 
 
 @inlined
@@ -311,11 +313,10 @@ def _lists_of(weights: Weights, key: int, term: int) -> tuple[int, int]:
 
 
 @inlined
-def longest_list(segments: Segments, weights: Weights, key: int, term: int, piece: Piece) -> int:
+def longest_list(segments: Segments, weights: Weights, key: int, term: int) -> int:
     (first, last), longest = _lists_of(weights, key, term), 0
     for own in range(first, last):
-        start, stop = _ends(segments, own, piece)
-        longest = max(longest, stop - start)
+        longest = max(longest, segment_size(segments, own))
     return longest
 
 
@@ -328,13 +329,15 @@ def count_term(
     first, last = _lists_of(weights, key, term)
     keys, digits = range(first, last), weights.digits[min(term, 1)]
     factor, is_first = weights.common[key % 2, term - 1] if term else 1, term + piece[0] == 0
-    longest = max(longest_list(segments, weights, key, term, piece), int(is_first))
-    for skip in range(0, longest, _LONG_RUN):
-        most = _weigh_run(strip, segments, keys, (piece, skip), digits)
-        row = _row_of_counts(digits, most, counts)
-        if skip or not is_first:
-            row = row * factor + load_row(counts, key, slot)
-        store(counts, key, slot, row)
+    skip, goes_on = 0, True
+    while goes_on:
+        most, goes_on = _weigh_run(strip, segments, keys, (piece, skip), digits)
+        if most or is_first:
+            row = _row_of_counts(digits, most, counts)
+            if not is_first:
+                row = row * factor + load_row(counts, key, slot)
+            store(counts, key, slot, row)
+        skip, is_first = skip + _LONG_RUN, False
 
 
 @inlined

@@ -73,7 +73,7 @@ def _count_parts(tile: Tile, everyone: Head, side: Side, parts: Run, out: Array)
     for strip in range(tile.tiling.strips):
         for stratum in range(n_counted(n_strata)):
             for term in range(1 + weights.common.shape[1]):
-                size = longest_list(everyone.segments, weights, stratum, term, (0, 1))
+                size = longest_list(everyone.segments, weights, stratum, term)
                 n_pieces = size // _PIECE + 1
                 for turn in range(n_pieces * (parts[1] - parts[0])):
                     piece, place = divmod(turn, parts[1] - parts[0])

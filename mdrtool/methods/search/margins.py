@@ -7,6 +7,7 @@ a chance of at most RISK.
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,10 @@ _NOISE_OF_A_CELL = 0.17  # at the least rate. A higher one leaves fewer cells in
 _STRETCHES = np.array([1, 1.1, 1.25, 1.5, 1.8])
 # Those for the tilted bound, as multiples of the least that could rule out an empty table.
 _TILTS = 2 ** np.linspace(0.03, 2, 40)
+# The shares of the heavier class that it may take as held out, as multiples of the true one.
+_THINNINGS = np.array([1, 0.85, 0.72, 0.6])[:, None]
+# Over its standard deviation, this bounds the chance of any value of a sum of yes-or-no trials.
+_MOST_LIKELY = 0.47
 # The shares of the samples that a rule's cells may hold.
 _SHARES = 2.0 ** -np.arange(1, 9)[:, None]
 # The tilted bound is the closer one where a class weighs less than this share of the other.
@@ -33,6 +38,32 @@ _WIDEST = 1.5
 _SLACK = 2
 # The smallest lots get their exact moments, as far as so many terms and floats reach.
 _MOST_TERMS, _MOST_EXPONENT = 500_000, 500
+
+
+class _Thinned(NamedTuple):
+    """Independent trials that hold out a lot's samples, given that they hold out so many."""
+
+    shares: Floats  # [thinning, 1]: the chance of each trial
+    sizes: Integers  # [kind of lot]
+    copies: Integers
+    surprises: Floats  # [thinning, 1, kind]: −ln of the chance of that many, in the worst fold
+
+    @classmethod
+    def of(cls, held: Integers, sizes: Integers, copies: Integers) -> _Thinned:
+        shares = _THINNINGS * (held / sizes).max()
+        inner = np.clip(shares, 1e-9, 1 - 1e-9)[..., None]
+        chances = held * np.log(inner) + (sizes - held) * np.log1p(-inner)
+        chances += _log_choose(sizes, held)
+        return cls(shares, sizes, copies, -chances.min(axis=1, keepdims=True))
+
+    def bound(self, steps: Floats) -> tuple[Floats, Floats]:
+        """[thinning, step]: what a sample of a rule takes from the exponent, and what is added."""
+        kept = np.maximum(self.shares + (1 - self.shares) * np.exp(-steps), 1e-300)
+        tilted = self.shares / kept
+        spreads = np.minimum(self.shares * (1 - self.shares), tilted * (1 - tilted))[..., None]
+        likeliest = _MOST_LIKELY / np.sqrt(np.maximum(spreads * self.sizes, _MOST_LIKELY**2))
+        # Without thinning, negative association makes the condition free.
+        return -np.log(kept), (self.surprises + np.log(likeliest)) @ self.copies * (_THINNINGS < 1)
 
 
 class Margins:
@@ -73,7 +104,10 @@ class Margins:
         self._rates, self._offsets = rates, self._exponent + moments @ copies
         self.is_useful = bool(self._offsets[0].max() < _WIDEST * 2 * self._exponent)
         self._most_trained, self._totals = trained.max(axis=0), design.sizes[-1]
-        self._held_shares = [(held / sizes)[:, classes == own] for own in (CONTROL, CASE)]
+        self._light = CONTROL if self._weights[CASE] > self._weights[CONTROL] else CASE
+        is_light = classes == self._light
+        self._seldom = (held / sizes)[:, is_light].min()
+        self._heavy = _Thinned.of(held[:, ~is_light], sizes[~is_light], copies[~is_light])
 
     def _bound_families(self, labels: Labels, design: Design, n_combinations: int) -> None:
         """The shuffle moves the folds' sizes, so all that sets λ is taken from equal ones."""
@@ -118,21 +152,21 @@ class Margins:
 
     def _tilted(self, bar: float) -> FoldMargin:
         """With the rate that leaves cells without an effect the most deviations short."""
-        light = CONTROL if self._weights[CASE] > self._weights[CONTROL] else CASE
-        least, needed = self._none.least_trained, self._exponent + _TILTED_NOISE
-        rates = _TILTS * needed / bar
+        light, least = self._light, self._none.least_trained
+        rates = _TILTS * (self._exponent + _TILTED_NOISE) / bar
         untilted = rates * self._weights[light] / least[light]
+        gains = untilted + np.log(1 - self._seldom + self._seldom * np.exp(-untilted))
         steps = rates * self._weights[1 - light] / self._most_trained[1 - light]
-        seldom, often = self._held_shares[light].min(), self._held_shares[1 - light].max()
-        gains = untilted + np.log(1 - seldom + seldom * np.exp(-untilted))
-        losses = -np.log(np.maximum(often + (1 - often) * np.exp(-steps), 1e-300))
+        losses, offsets = self._heavy.bound(steps)
         if losses.min() <= 0:
             return self._none
         n_light, n_heavy = self._totals[[light, 1 - light]]
-        room = rates * bar - needed - _SHARES * (gains * n_light - losses * n_heavy)
-        deviations = room / np.sqrt(_SHARES * (gains**2 * n_light + losses**2 * n_heavy))
-        rate, *rest = np.array([rates, gains, untilted, losses])[:, deviations.min(0).argmax()]
-        return FoldMargin(float(rate), self._exponent, least, bar, *map(float, rest))
+        offsets, shares = offsets + self._exponent, _SHARES[..., None]
+        room = rates * bar - offsets - _TILTED_NOISE - shares * (gains * n_light - losses * n_heavy)
+        deviations = room / np.sqrt(shares * (gains**2 * n_light + losses**2 * n_heavy))
+        options = np.array(np.broadcast_arrays(rates, offsets, gains, untilted, losses))
+        rate, offset, *rest = options.reshape(5, -1)[:, deviations.min(axis=0).argmax()].tolist()
+        return FoldMargin(rate, offset, least, bar, *rest)
 
 
 def _lots(labels: Labels, n_folds: int) -> tuple[Integers, Integers, Integers, Integers]:

@@ -29,6 +29,7 @@ _NOMINEES_PER_ROUND = 256
 # Parts of the places whose marks fit the cache together.
 _PARTS = 12
 _CACHED_ROWS, _CACHED_KEYS = 8192, 300  # in all strips of a tile
+_STRIPS_OF_PAIRS = 2  # as tails, whose members take more of the cache
 # Strips that are longer are counted for so many heads at a time.
 _CACHED_PLACES, _HEADS_TOGETHER = 30_000, 64
 _MAX_RECENT_BYTES = 16 << 20
@@ -124,6 +125,7 @@ def _new_tile(engine: Engine, block: Block, by_class: bool) -> Tile:
     n_keys = (n_cells + _n_uncalled(block.head_radices)) * n_strata
     # Wide tiles pay only while they fit the cache.
     room = min(_CACHED_ROWS // engine.study.n_samples, _CACHED_KEYS // n_keys)
+    room = min(room, _STRIPS_OF_PAIRS) if block.tails.shape[1] > 1 else room
     step = 1 if by_class else WIDE
     tiling = Tiling.of(int(block.tail_radices.prod()), bool(has_missing), step, room)
     # The spare slots spread a column of counts over the sets of the cache.
