@@ -75,7 +75,7 @@ def test_output_bytes_do_not_depend_on_the_cpu(cli, screened, cpu):
 
 
 def test_an_endless_search_warns_at_once_and_ctrl_c_leaves_earlier_output(csv):
-    draw(1, 50, 50, 3000).write(csv)
+    draw(1, 50, 50, 4000).write(csv)
     Path("out.tsv").write_text("earlier")
     before = files()
     with started("mdr", csv, "--order", 4, "--out", "out.tsv", "--quiet") as process:
