@@ -67,6 +67,16 @@ class Adjustment(NamedTuple):
             self.fit.slopes if self.spread_slopes is None else self.spread_slopes
         )
 
+    def with_category(self, name: str, codes: NDArray[Any], outcome: Outcome) -> Adjustment | None:
+        """Fitted again with one more covariate, given for all samples. None if it explains all."""
+        samples = np.flatnonzero(self.is_informative)
+        terms = standardised(_indicators(codes[samples]))[0]
+        columns, outcome = np.hstack([self.columns, terms]), outcome.of_samples(samples)
+        if _explains_all(fit := regress(outcome, columns, self.strata), outcome):
+            return None
+        owners = np.append(self.owners, [name] * terms.shape[1])
+        return self._replace(columns=columns, owners=owners, fit=fit, spread_slopes=None)
+
     def strata_of(self, is_chosen: Mask) -> Integers | None:
         """Of some of the informative samples, which are marked among all."""
         return None if self.strata is None else self.strata[is_chosen[self.is_informative]]
@@ -226,9 +236,14 @@ def _means(values: Floats, strata: Integers) -> Floats:
     return np.bincount(strata, values)[strata] / np.bincount(strata)[strata]
 
 
+def _explains_all(fit: Fit, outcome: Outcome) -> bool:
+    spread = np.abs(outcome.values - outcome.values.mean()).mean()
+    return bool(np.abs(fit.residuals).mean() < _EXPLAINED * spread)
+
+
 def _check_residuals(fit: Fit, outcome: Outcome, owners: NDArray[np.str_]) -> None:
     sizes, values = np.abs(fit.residuals), outcome.values
-    if sizes.mean() < _EXPLAINED * np.abs(values - values.mean()).mean():
+    if _explains_all(fit, outcome):
         strongest = owners[np.argmax(np.abs(fit.slopes))]
         raise DataError(
             f"The covariates give the outcome away, above all {strongest}, so nothing is left to "

@@ -18,6 +18,7 @@ from mdrtool.inference.cells import cell_members, cell_sums, group_sums
 from mdrtool.inference.clustering import Clustering
 from mdrtool.inference.hazards import Hazards, Null, Periods
 from mdrtool.inference.linkage import Linkage
+from mdrtool.inference.main_effects import Confounding
 from mdrtool.inference.regression import (
     as_values,
     log_odds,
@@ -33,6 +34,8 @@ from mdrtool.kernels.interaction import (
     FREEDOM,
     GENERAL,
     N_TESTS,
+    ROUGH_DECREMENT,
+    ROUGH_MARGIN,
     SINGLE,
     Tests,
     approach_nulls,
@@ -52,11 +55,13 @@ _LEAST_P = 1e-300
 _CELLS_AT_ONCE, _CALLS_AT_ONCE = 1 << 13, 1 << 23
 # Samples are fitted only if the table's statistics reach this share of those that give p = 1.
 _SAFE_SHARE, _BINS = 0.7, 8
+_LEAST_LEFT = 0.05  # of a main effect, by the covariates
 _MANY_SAMPLES = 5000  # with fewer, fitting many covariates can itself inflate a test
 # Beyond this share a table can stand for its samples, and beyond so many cells it has to, for Cox.
 _FAITHFUL, _FEW_CELLS = 0.95, 27
 _CARRIERS_PER_PRODUCT = 10
 _FEW_CONTRASTS = 50  # whose fit is quick from any start
+_CLOSE_MARGIN = 0.9  # for a fit that has settled, but for its slopes
 # Bartlett's correction of a binomial cell at even odds, where the test is most liberal. Up to the
 # cells of two SNPs, the test holds its level without.
 _DOUBT, _PAIR_CELLS = 0.5, 9
@@ -104,6 +109,13 @@ class Samples(NamedTuple):
         return np.repeat(self.start, [n_cells] + [1] * (len(self.start) - 1))
 
 
+class Refit(NamedTuple):
+    """For the rows that hold a confounded factor, whose tables can mislead."""
+
+    is_confounded: Mask  # [factor]
+    test: InteractionTest  # adjusted for those factors as well. Only its tables serve
+
+
 class InteractionTest:
     """The model of a combination's cells against that of all its sub-combinations.
 
@@ -111,9 +123,12 @@ class InteractionTest:
     """
 
     def __init__(self, study: Study, adjustment: Adjustment | None) -> None:
-        self.study, self._adjustment = study, adjustment
+        self.study, self.adjustment = study, adjustment
         self.linked = Linkage(study, adjustment).linked
         self._n_covariates = adjustment.columns.shape[1] if adjustment else 0
+        self._confounding = None
+        if adjustment and self._n_covariates:
+            self._confounding = Confounding(study, adjustment)
         self.clustering, self._has_warned = Clustering.of(study, adjustment), False
         self.hazards = self.periods = None
         if adjustment and study.outcome.has_baselines:
@@ -197,7 +212,13 @@ class InteractionTest:
 
     @functools.cached_property
     def samples(self) -> Samples:
-        return Samples.of(self.study, self._adjustment)
+        return Samples.of(self.study, self.adjustment)
+
+    @functools.cached_property
+    def refit(self) -> Refit | None:
+        if not (self._confounding and (wider := self._confounding.refit())):
+            return None
+        return Refit(self._confounding.is_confounded, InteractionTest(self.study, wider))
 
     def _by_shape(self, combinations: NDArray[Any]) -> Iterator[tuple[Shape, NDArray[np.intp]]]:
         firsts, kinds = distinct_rows(self._kinds[combinations])
@@ -213,25 +234,53 @@ class InteractionTest:
         self, shape: Shape, rows: NDArray[Any], n_tests: int, threads: int, most: float
     ) -> Floats:
         # No statistic below this can matter, whatever its degrees of freedom.
-        floor = chi_square_quantile(1 / n_tests, 1)
-        share = _SAFE_SHARE * self._table_share if self.fits_samples else 1.0
-        at_once = min(_CELLS_AT_ONCE // shape.n_cells, _CALLS_AT_ONCE // self.study.n_samples)
-        blocks = [rows[own] for own in row_blocks(len(rows), 1, at_once)]
-        needs = None
-        if len(shape.levels) > 1 and shape.n_contrasts and not len(_directions(shape)):
-            needs = share * least_quantiles(most / n_tests, shape.n_contrasts)
-        test_tables = functools.partial(self._test_tables, shape, share * floor, needs=needs)
-        results = np.concatenate(in_threads(test_tables, blocks, threads))
+        floor, level = chi_square_quantile(1 / n_tests, 1), most / n_tests
         if not self.fits_samples:
+            results = self._tables_in_threads(shape, rows, floor, level, threads)
             return _least_p(self._clustered(shape, rows, results, floor), floor) * n_tests
-        results[:, [GENERAL, SINGLE]] /= share
-        results[:, N_TESTS], p_values = 1, np.ones(len(rows))
-        if len(near := np.flatnonzero(_least_p(results, floor) * n_tests <= most)):
+        is_near, p_values = self._may_pass(shape, rows, floor, level, threads), np.ones(len(rows))
+        if len(shape.levels) > 1 and (refit := self.refit):
+            own = np.flatnonzero(refit.is_confounded[rows].any(axis=1) & ~is_near)
+            if len(own):
+                is_near[own] = refit.test._may_pass(shape, rows[own], floor, level, threads)
+        if len(near := np.flatnonzero(is_near)):
             test_samples = functools.partial(self._test_samples, shape, floor)
             both = np.array(in_threads(test_samples, list(rows[near]), threads))
             both = self._clustered(shape, rows[near], both, floor)
             p_values[near] = _least_p(both, floor).max(axis=1) * n_tests
         return p_values
+
+    def _may_pass(
+        self, shape: Shape, rows: NDArray[Any], floor: float, level: float, threads: int
+    ) -> Mask:
+        """Whether each row's table comes so near the level that its samples are worth a fit."""
+        share = _SAFE_SHARE * self._table_share
+        if len(shape.levels) > 1 or not self._confounding:
+            results = self._tables_in_threads(shape, rows, floor, level, threads, share)
+        else:
+            results = self._tables_in_threads(shape, rows, 0, level, threads)
+            results[:, GENERAL] /= np.maximum(1 - self._confounding.shares(rows[:, 0]), _LEAST_LEFT)
+        results[:, [GENERAL, SINGLE]] /= share
+        results[:, N_TESTS] = 1
+        return _least_p(results, floor) <= level
+
+    def _tables_in_threads(
+        self,
+        shape: Shape,
+        rows: NDArray[Any],
+        floor: float,
+        level: float,
+        threads: int,
+        share: float = 1,
+    ) -> Floats:
+        """What lacks `share` of the floor, or of the level's statistic, may be given as 0."""
+        at_once = min(_CELLS_AT_ONCE // shape.n_cells, _CALLS_AT_ONCE // self.study.n_samples)
+        blocks = [rows[own] for own in row_blocks(len(rows), 1, at_once)]
+        needs = None
+        if len(shape.levels) > 1 and shape.n_contrasts and not len(_directions(shape)):
+            needs = share * least_quantiles(level, shape.n_contrasts)
+        test_tables = functools.partial(self._test_tables, shape, share * floor, needs=needs)
+        return np.concatenate(in_threads(test_tables, blocks, threads))
 
     def _clustered(self, shape: Shape, rows: NDArray[Any], results: Floats, floor: float) -> Floats:
         """The results [row, ..., column], with the statistics cut down for what relatives share."""
@@ -278,15 +327,15 @@ class InteractionTest:
 
     @functools.cached_property
     def _residual_values(self) -> Floats:
-        assert self._adjustment
-        residuals = standardised(self._adjustment.fit.residuals)[0]
-        return self._adjustment.of_all_samples(as_values(residuals, np.empty((len(residuals), 0))))
+        assert self.adjustment
+        residuals = standardised(self.adjustment.fit.residuals)[0]
+        return self.adjustment.of_all_samples(as_values(residuals, np.empty((len(residuals), 0))))
 
     @functools.cached_property
     def _binned_values(self) -> tuple[Floats, Codes]:
         """Each sample's values, with its fitted log-odds in place of ONE, and its bin of these."""
-        assert self._adjustment
-        values, adjustment = self.samples.values[:, : ONE + 1].copy(), self._adjustment
+        assert self.adjustment
+        values, adjustment = self.samples.values[:, : ONE + 1].copy(), self.adjustment
         values[:, ONE] *= adjustment.predictors + adjustment.fit.intercept
         fitted = np.sort(values[adjustment.is_informative, ONE])
         edges = fitted[np.arange(1, _BINS) * len(fitted) // _BINS]
@@ -322,8 +371,8 @@ class InteractionTest:
     @functools.cached_property
     def _may_confound(self) -> Mask:
         """All columns but those of factors that are conditioned on, which may still interact."""
-        assert self._adjustment
-        return ~self._adjustment.is_searched(self.study)
+        assert self.adjustment
+        return ~self.adjustment.is_searched(self.study)
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
@@ -348,19 +397,31 @@ def _test(
     bars = float(floor), np.full(shape.n_contrasts + 1, float(floor)) if needs is None else needs
     rows = sizes.copy(), np.zeros(sizes.shape), np.tile(start, (len(values), 1))
     tests = Tests(contrasts, directions, values, *rows, *bars, *room)
-    if shape.n_contrasts > _FEW_CONTRASTS and not data.is_linear:
-        margins = _margins(shape.levels)
-        n_lines, n_terms = margins[:, 0].max() + 1, margins[:, 1:].max() + 1
-        if 2 * n_terms < shape.n_contrasts:
-            work = new_work(data, shape.n_cells)
-            approach_nulls(tests, data, margins, work, work_for(n_lines, n_terms))
     results = np.zeros((len(values), 4))
+    if shape.n_contrasts > _FEW_CONTRASTS and not data.is_linear:
+        _approach_by_margins(shape, data, tests, results)
     test_contrasts(tests, data, new_work(data, *contrasts.shape), results)
     if not data.is_linear:
-        doubt = _DOUBT * (shape.n_cells > _PAIR_CELLS)
-        factors = small_sample_factors(tests.misfits, sizes, doubt, len(data.columns))
-        results[:, [GENERAL, SINGLE]] *= factors[:, None]
+        results[:, [GENERAL, SINGLE]] *= _kept_shares(shape, data, tests)[:, None]
     return results, tests
+
+
+def _approach_by_margins(shape: Shape, data: Observations, tests: Tests, results: Floats) -> None:
+    """Settle the rows that are far from their need, and give the others a close start."""
+    margins = _margins(shape.levels)
+    n_lines, n_terms = margins[:, 0].max() + 1, margins[:, 1:].max() + 1
+    if 2 * n_terms < shape.n_contrasts:
+        room = new_work(data, shape.n_cells), work_for(n_lines, n_terms)
+        for enough, share in ((ROUGH_DECREMENT, ROUGH_MARGIN), (data.tolerance, _CLOSE_MARGIN)):
+            approach_nulls(tests, data, margins, room, enough, results)
+            needs = share * tests.needs[results[:, FREEDOM].astype(np.intp)]
+            results[:, N_TESTS] = results[:, GENERAL] * _kept_shares(shape, data, tests) < needs
+        results[:, GENERAL] = 0
+
+
+def _kept_shares(shape: Shape, data: Observations, tests: Tests) -> Floats:
+    doubt = _DOUBT * (shape.n_cells > _PAIR_CELLS)
+    return small_sample_factors(tests.misfits, tests.sizes, doubt, len(data.columns))
 
 
 def _least_p(results: Floats, floor: float) -> Floats:

@@ -110,9 +110,7 @@ def labels_of(study: Study, settings: FoldSettings, adjustment: Adjustment | Non
     strata = study.strata.values if study.strata else 0 * ones
     is_case, weights, bins, fitted = study.is_case, ones, ones, np.zeros(len(ones))
     if adjustment:
-        residuals, predictors = adjustment.residuals, adjustment.predictors
-        is_case = study.outcome.classes_given(residuals)
-        weights = _whole_weights(np.abs(residuals), np.lexsort((predictors, strata, is_case)))
+        is_case, weights = residual_labels(study, adjustment)[:2]
         fitted = _binned_predictors(study, adjustment)
         bins = _bins(fitted, 2 * strata + adjustment.is_informative, settings.folds)
     if study.families:
@@ -123,6 +121,16 @@ def labels_of(study: Study, settings: FoldSettings, adjustment: Adjustment | Non
         labels = Labels(is_case, weights, folds, groups, shuffled_lots(strata, settings))
     _log_labels(study, labels)
     return labels
+
+
+def residual_labels(study: Study, adjustment: Adjustment) -> Labels:
+    """The signs and sizes of the residuals, in two folds that mean nothing."""
+    residuals, places = adjustment.residuals, np.arange(study.n_samples)
+    is_case = study.outcome.classes_given(residuals)
+    strata = study.strata.values if study.strata else 0 * places
+    order = np.lexsort((adjustment.predictors, strata, is_case))
+    weights = _whole_weights(np.abs(residuals), order)
+    return Labels(is_case, weights, places % 2, places % 2, 0 * places)
 
 
 def _groups(strata: Integers, bins: Integers, folds: Integers) -> Integers:

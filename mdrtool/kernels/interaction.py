@@ -24,7 +24,7 @@ from mdrtool.kernels.vectors import Array
 GENERAL, FREEDOM, SINGLE, N_TESTS = range(4)
 
 # This near its optimum, a fit's score statistic changes by far less than the margin.
-_ROUGH_DECREMENT, _ROUGH_MARGIN = 0.01, 0.75
+ROUGH_DECREMENT, ROUGH_MARGIN = 0.01, 0.75
 _NULL_DECREMENT, _RATIO_DECREMENT = 1e-8, 1e-4
 _MOST_APPROACHES = 50
 # Beyond this, and four more for each degree of freedom, a tail is below the least float.
@@ -167,11 +167,15 @@ def _cap_by_ratios(
 def _cap_by_own_variances(
     tests: Tests, sizes: Array, first: int, precision: float, work: Work, result: Array
 ) -> None:
-    """Judge each cell's mean residual by the spread within that cell, without the covariates."""
-    count, border = _n_contrasts(work), work.border
+    """Judge each cell's mean residual by the spread within that cell, without the covariates.
+
+    That understates a contrast which follows them, so the widest spread may serve for all cells.
+    """
+    count, border, widest = _n_contrasts(work), work.border, 0.0
     for cell in range(len(border)):
         fill(border[cell][count:-1], 0.0)
         work.deviances[cell] = max(work.deviances[cell], 0.0) + 1e-9 * sizes[cell]
+        widest = max(widest, work.deviances[cell] / max(sizes[cell], 1.0))
     for slope in range(len(work.block)):
         fill(work.block[slope], 0.0)
     for own in range(len(tests.scores)):
@@ -182,14 +186,15 @@ def _cap_by_own_variances(
             for cell in range(len(border)):
                 total += work.step[cell] * border[cell, -1]
                 variance += work.step[cell] * work.step[cell] * work.deviances[cell]
-            statistic = min(tests.scores[own] * precision, total * total / variance)
-            result[SINGLE] = max(result[SINGLE], statistic)
+            most = max(total * total / variance, tests.scores[own] / widest)
+            result[SINGLE] = max(result[SINGLE], min(tests.scores[own] * precision, most))
     for cell in range(len(border)):
         size = sizes[cell]
         own_precision = size / work.deviances[cell] if size else 1.0
         work.weights[cell] = max(size, 1.0) * own_precision
         border[cell, -1] *= own_precision
-    result[GENERAL] = min(result[GENERAL] * precision, solve(count, work) - solve(first, work))
+    most = max(solve(count, work) - solve(first, work), result[GENERAL] / widest)
+    result[GENERAL] = min(result[GENERAL] * precision, most)
 
 
 @inlined
@@ -205,26 +210,30 @@ def _precision(tests: Tests, sizes: Array, freedom: float, deviance: float, work
 
 
 @inlined
+def _note_misfits(misfits: Array, work: Work) -> None:
+    for cell in range(len(misfits)):
+        misfits[cell] = work.border[cell, -1] * work.border[cell, -1] / work.weights[cell]
+
+
+@inlined
 def _test(data: Observations, tests: Tests, row: int, work: Work, result: Array) -> None:
     sizes = tests.sizes[row]
     first, count = _keep_estimable(tests.contrasts, sizes, work), _n_contrasts(work)
     result[FREEDOM], result[N_TESTS] = count - first, 1
     if first == count:
         return
-    deviance = fit(data, first, math.inf, _ROUGH_DECREMENT, -1.0, work)
+    deviance = fit(data, first, math.inf, ROUGH_DECREMENT, -1.0, work)
     base = -work.system[-1, -1]
     precision = _precision(tests, sizes, count - first, deviance + data.tolerance, work)
     rough = (solve(count, work) - base) * (precision if data.is_linear else 1.0)
-    if rough < _ROUGH_MARGIN * tests.needs[count - first]:
+    if rough < ROUGH_MARGIN * tests.needs[count - first]:
         return
     if solve(first, work) > _NULL_DECREMENT:
         deviance = fit(data, first, deviance, _NULL_DECREMENT, -1.0, work)
     base = -work.system[-1, -1]
     precision = _precision(tests, sizes, count - first, deviance + data.tolerance, work)
     _copy(tests.null, work.effects)
-    for cell in range(len(sizes)):
-        residual = work.border[cell, -1]
-        tests.misfits[row, cell] = residual * residual / work.weights[cell]
+    _note_misfits(tests.misfits[row], work)
     result[GENERAL] = solve(count, work) - base
     _copy(tests.steps[-1], work.step)
     result[N_TESTS] += _score_directions(tests, first, base, work)
@@ -236,17 +245,18 @@ def _test(data: Observations, tests: Tests, row: int, work: Work, result: Array)
 
 @kernel
 def test_contrasts(tests: Tests, shared: Observations, work: Work, results: Array) -> None:
-    """Each row puts its own values into `shared`. `results` comes zeroed."""
+    """Each row puts its own values into `shared`. One that has a number of tests is left alone."""
     _, members, starts, columns, codes, is_linear, tolerance, stiffness = shared
     for row in range(len(results)):
         data = Observations(
             tests.values[row], members, starts, columns, codes, is_linear, tolerance, stiffness
         )
-        _copy(work.effects, tests.starts[row])
-        _test(data, tests, row, work, results[row])
+        if not results[row, N_TESTS]:
+            _copy(work.effects, tests.starts[row])
+            _test(data, tests, row, work, results[row])
 
 
-@inlined
+@helper
 def _step_by_margins(margins: Array, sizes: Array, work: Work, lines: Work) -> float:
     """As `solve`, but for the effects of the margins' cells, and with the slopes held."""
     fill(lines.weights, 1e-300)
@@ -273,29 +283,56 @@ def _step_by_margins(margins: Array, sizes: Array, work: Work, lines: Work) -> f
     return fall
 
 
+@inlined
+def _freedom(margins: Array, sizes: Array, work: Work, lines: Work) -> int:
+    """The occupied cells less the rank of the margins."""
+    fill(work.weights, 1.0)
+    _step_by_margins(margins, sizes, work, lines)
+    freedom = 0
+    for size in sizes:
+        freedom += size > 0
+    for weight in lines.weights:
+        freedom -= weight >= 1
+    for term in range(len(lines.block)):
+        freedom -= lines.system[term, term] > 0
+    return freedom
+
+
 @kernel
 def approach_nulls(
-    tests: Tests, shared: Observations, margins: Array, work: Work, lines: Work
+    tests: Tests,
+    shared: Observations,
+    margins: Array,
+    room: tuple[Work, Work],
+    enough: float,
+    results: Array,
 ) -> None:
     """Move the starts near to the fits without interaction, where margins are fewer than contrasts.
 
-    margins[cell] has its place in the largest margin, which gives the cells of `lines`, and then
-    its places among those of the other margins, which are the slopes.
+    margins[cell] has its place in the largest margin, which gives the cells of the second `Work`,
+    and then its places among those of the other margins, which are the slopes. A row gets its
+    misfits, its freedom and the most that its score statistic can be there.
     """
     _, members, starts, columns, codes, is_linear, tolerance, stiffness = shared
-    for row in range(len(tests.starts)):
+    work, lines = room
+    for row in range(len(results)):
+        if results[row, N_TESTS]:
+            continue
         data = Observations(
             tests.values[row], members, starts, columns, codes, is_linear, tolerance, stiffness
         )
+        results[row, FREEDOM] = _freedom(margins, tests.sizes[row], work, lines)
         _copy(work.effects, tests.starts[row])
-        least, share = math.inf, 1.0
+        results[row, GENERAL], least, share = math.inf, math.inf, 1.0
         for _ in range(_MOST_APPROACHES):
             deviance = accumulate(data, work)
             is_better = deviance < least
             if is_better:
                 _copy(tests.starts[row], work.effects)
                 fall = _step_by_margins(margins, tests.sizes[row], work, lines)
-                if min(fall, least - deviance) < tolerance:
+                if min(fall, least - deviance) < enough:
+                    _note_misfits(tests.misfits[row], work)
+                    results[row, GENERAL] = solve(0, work)
                     break
                 least = deviance
             share = advance(data, is_better, share, work)

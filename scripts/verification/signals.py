@@ -39,6 +39,9 @@ COMPLETE = {
     "a skewed trait, rare alleles": replace(
         PLAIN, trait="skewed", **RARE | {"product_effect": 0.2}
     ),
+    "a trait that one SNP half explains": replace(
+        PLAIN, trait="normal", product_effect=0.2, main_effects=(2.5,)
+    ),
     "--covar": replace(ADJUSTED, product_effect=0.5),
     "--covar, 1:19": replace(ADJUSTED, baseline=-4.6, samples=6000, product_effect=0.4),
     "--covar, rare alleles": replace(ADJUSTED, **RARE),
@@ -49,6 +52,12 @@ COMPLETE = {
         ADJUSTED, baseline=-1.2, population_effect=6, product_effect=0.6, adjust="strata"
     ),
     "--covar, a skewed trait": replace(ADJUSTED, trait="skewed", product_effect=0.2),
+    "--covar, strong SNPs that follow ancestry": replace(
+        ADJUSTED, fst=0.3, product_effect=0.5, main_effects=(2, 2)
+    ),
+    "--covar, the same for a trait": replace(
+        ADJUSTED, trait="normal", fst=0.3, product_effect=0.2, main_effects=(2, 2)
+    ),
 }
 NOISE = {
     "order 2": (Cohort(samples=600, snps=20), 2),

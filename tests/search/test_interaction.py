@@ -1,5 +1,6 @@
 """p_interaction, linked, main_effects, hidden interactions, and the summary's words on them."""
 
+import functools
 import itertools
 import math
 import warnings
@@ -12,6 +13,7 @@ from scipy import linalg, stats
 from studies import Data, draw
 
 import mdrtool
+from mdrtool.inference import interaction
 from mdrtool.inference.adjustment import adjust
 from mdrtool.inference.cells import cell_sums, code_weights
 from mdrtool.inference.interaction import InteractionTest
@@ -83,7 +85,8 @@ def least_p(outcome, codes, levels, covariates, is_trait):
                 if not any(own.shape[1] == 1 and abs(own.T @ term) > 1 - 1e-9 for own in tests):
                     tests.append(term)
     small = designs(codes, covariates)[0]
-    statistic = linear_statistic if is_trait else logistic_statistic
+    linear = functools.partial(linear_statistic, cells=indicators(codes))
+    statistic = linear if is_trait else logistic_statistic
     kept = 1 if is_trait else 1 - covariates.shape[1] / len(outcome)
     if not is_trait and math.prod(levels) > 9:
         kept *= kept_by_cells(outcome, small, indicators(codes))
@@ -108,11 +111,12 @@ def logistic_statistic(outcome, small, terms):
     return min(score, less.deviance - more.deviance)
 
 
-def linear_statistic(trait, small, terms):
+def linear_statistic(trait, small, terms, cells):
     less = sm.OLS(trait, small).fit()
     more = sm.OLS(trait, linalg.orth(np.hstack([small, terms]), 1e-9)).fit()
     robust = sm.OLS(np.ones(len(trait)), terms * less.resid[:, None]).fit()
-    return min((less.ssr - more.ssr) / less.scale, len(trait) - robust.ssr)
+    squares, widest = less.ssr - more.ssr, (less.resid**2 @ cells / cells.sum(axis=0)).max()
+    return min(squares / less.scale, max(len(trait) - robust.ssr, squares / widest))
 
 
 def search(study, **settings):
@@ -164,6 +168,20 @@ def test_a_sparse_table_of_many_values_is_fitted_through_its_margins(levels):
     age = np.random.default_rng(1).normal(data.outcome / 2)
     study = replace(data.study, covariates=[Covariate("age", age)])
     check_each(data, study, len(levels), covariates=age[:, None])
+
+
+@pytest.mark.parametrize("is_adjusted", [False, True])
+def test_the_margins_settle_only_tables_that_cannot_pass(is_adjusted, monkeypatch):
+    data = draw(2, 400, 400, (2, 3, 3, 3, 7, 9, 9, 12, 12), 0.01)
+    age = [Covariate("age", np.random.default_rng(1).normal(data.outcome / 2))] * is_adjusted
+    test = interaction_test(replace(data.study, covariates=age))
+    rows = np.array([own for own in itertools.combinations(range(9), 3) if own[0] < 4 < own[1]])
+    found, freedoms = test.p_values(rows, 1, most=0.3), test.general_tests(rows)[1]
+    monkeypatch.setattr(interaction, "_FEW_CONTRASTS", math.inf)
+    expected = test.p_values(rows, 1)
+    assert freedoms.tolist() == test.general_tests(rows)[1].tolist()
+    assert (expected <= 0.3).any() and (found == 1).any()
+    assert found[expected <= 0.3] == pytest.approx(expected[expected <= 0.3], rel=2e-3)
 
 
 @pytest.mark.parametrize("is_timed", [False, True])
@@ -242,6 +260,23 @@ def test_main_effects_name_the_factors_that_are_significant_alone():
         assert found == (",".join(name for name in snps.split(",") if name in strong) or None)
     assert 1 < len(strong) < 4
     assert table["p_interaction"].values[:8] == table["linked"].values[:8] == [None] * 8
+
+
+@pytest.mark.parametrize("is_trait", [False, True])
+def test_a_main_effect_is_found_where_a_covariate_explains_most_of_its_snp(is_trait):
+    random = np.random.default_rng(0)
+    population, age = np.arange(2000) % 2, random.normal(size=2000)
+    codes = random.binomial(2, np.where(population, 0.85, 0.15), (30, 2000))
+    risk = 0.45 * (codes[:5] - codes[5:10]).sum(axis=0) + age
+    data = Data(codes, [3] * 30, (risk + random.logistic(size=2000) > 0).astype(int))
+    columns = np.column_stack([population, age])
+    study = replace(data.study, covariates=list(map(Covariate, ["population", "age"], columns.T)))
+    trait = risk + 2 * random.normal(size=2000) if is_trait else None
+    study = replace(study, outcome=Trait.of(trait)) if is_trait else study
+    expected = 30 * np.array([twin(data, [own], columns, trait) for own in range(30)])
+    found, is_called = interaction_test(study).main_effect_p_values(range(30)), expected <= 0.05
+    assert is_called.sum() > 4
+    assert found[is_called] == pytest.approx(expected[is_called], rel=2e-3)
 
 
 def test_a_test_with_too_many_degrees_of_freedom_is_left_empty(caplog):

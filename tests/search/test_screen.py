@@ -14,19 +14,20 @@ from studies import Data, draw
 import mdrtool
 from mdrtool.execution.runner import Runner
 from mdrtool.inference.adjustment import adjust
+from mdrtool.inference.interaction import InteractionTest
 from mdrtool.inference.labels import Labels, labels_of
 from mdrtool.kernels.search import arrangement, whole_sample
 from mdrtool.kernels.search.exact import PER_FOLD, SCORE
 from mdrtool.kernels.search.hinges import Hinges
-from mdrtool.methods.search import leaders, margins, scan, screens
+from mdrtool.methods.search import leaders, margins, rescans, scan, screens
 from mdrtool.methods.search.costs import Costs
-from mdrtool.methods.search.engine import Engine
+from mdrtool.methods.search.engine import Engine, joined
 from mdrtool.methods.search.evidence import Evidence
 from mdrtool.methods.search.rule import Rule
 from mdrtool.methods.search.scope import spaces_of
 from mdrtool.methods.search.settings import SearchSettings
 from mdrtool.methods.search.space import BlockShape, ListedCombinations
-from mdrtool.outcomes import Trait
+from mdrtool.outcomes import Survival, Trait
 from mdrtool.study import Covariate
 
 
@@ -54,7 +55,8 @@ def leaders_of(study, order, rule, monkeypatch, is_screened, **settings):
     engine = Engine(study, labels_of(study, settings, adjustment), rule)
     spaces = spaces_of(study, settings)
     evidence = Evidence(study, adjustment, {order: spaces[0].size})
-    return Runner(1).run(scan.Scan, engine, spaces, 5, evidence, Costs.of(engine)).leaders[order]
+    job = rescans.scan_type(study)
+    return Runner(1).run(job, engine, spaces, 5, evidence, Costs.of(engine)).leaders[order]
 
 
 def assert_same(study, order, rule, monkeypatch, **settings):
@@ -381,6 +383,75 @@ def test_a_trait_that_is_far_out_in_one_small_cell(monkeypatch):
     study = _with_trait(data, np.random.default_rng(0).normal(size=2000) + 2 * is_rare)
     kept = assert_same(study, 2, Rule(), monkeypatch)
     assert is_rare.sum() < 30 and kept.combinations[kept.interactions()].tolist() == [[0, 1]]
+
+
+def _beside_a_strong_snp(seed, outcome, strength, fst=0.0, n=2000):
+    """Its eight partners lie on either side of the level. With `fst`, all follow a covariate."""
+    random = np.random.default_rng(seed)
+    frequencies, population = random.uniform(0.2, 0.5, (12, 1)), random.choice([-1, 1], n)
+    variances = frequencies * (1 - frequencies)
+    drift = np.sqrt(fst * variances) * random.choice([-1, 1], (12, 1)) * population
+    codes = random.binomial(2, np.clip(frequencies + drift, 0.001, 0.999))
+    dosages = (codes - 2 * frequencies) / np.sqrt(2 * variances)
+    effects = np.sqrt(random.uniform(15, 60, 8) * (1 + 6 * fst) / n) * random.choice([-1, 1], 8)
+    effects *= {"trait": 1, "time": 1.4, "disease": 1.8}[outcome]
+    liability = dosages[0] * (strength + effects @ dosages[1:9]) + random.normal(size=n)
+    codes[random.random(codes.shape) < 0.01] = -1
+    times, turns = np.exp(-liability), random.permutation(12)
+    study = Data(codes[turns], [3] * 12, (liability > 0).astype(int)).study
+    outcomes = {"trait": Trait.of(liability), "time": Survival.of(np.minimum(times, 2), times < 2)}
+    covariates = [Covariate("PC1", population + 0.1 * random.normal(size=n))] if fst else []
+    return replace(study, outcome=outcomes.get(outcome, study.outcome), covariates=covariates)
+
+
+def _assert_keeps_what_the_samples_show(study, order, monkeypatch):
+    rows = np.array(list(itertools.combinations(range(len(study.factors)), order)))
+    with monkeypatch.context() as patch:
+        patch.setattr(InteractionTest, "_may_pass", lambda _, __, rows, *___: rows[:, 0] >= 0)
+        called = rows[InteractionTest(study, adjust(study)).p_values(rows, len(rows)) <= 0.05]
+    for is_screened in (True, False):
+        kept = leaders_of(study, order, Rule(), monkeypatch, is_screened)
+        assert sorted(kept.combinations[kept.interactions()].tolist()) == called.tolist()
+    return len(called)
+
+
+@pytest.mark.parametrize("strength", [0.7, 1, 3])
+def test_a_trait_that_one_snp_mostly_explains(strength, monkeypatch):
+    """Its cells lie all to one side of the mean, so their odds show no interaction."""
+    studies = [_beside_a_strong_snp(seed, "trait", strength) for seed in range(4)]
+    assert sum(_assert_keeps_what_the_samples_show(own, 2, monkeypatch) for own in studies) > 15
+
+
+@pytest.mark.parametrize(("outcome", "strength"), [("trait", 1.5), ("disease", 0.7), ("time", 1)])
+def test_a_strong_snp_that_follows_a_covariate(outcome, strength, monkeypatch):
+    studies = [_beside_a_strong_snp(seed, outcome, strength, fst=0.3) for seed in range(6)]
+    assert sum(_assert_keeps_what_the_samples_show(own, 2, monkeypatch) for own in studies) > 15
+
+
+@pytest.mark.parametrize("n_exceptions", [0, 1, 6])
+def test_a_confounded_snp_that_gives_the_outcome_away(n_exceptions, monkeypatch):
+    study = _beside_a_strong_snp(0, "disease", 0, fst=0.3)
+    codes = study.calls.unpack(range(12)).astype(int) % 3
+    outcome = (codes[0] > 0) ^ (np.arange(2000) < n_exceptions)
+    study = replace(Data(codes, [3] * 12, outcome).study, covariates=study.covariates)
+    for order in (2, 3):
+        assert not len(assert_same(study, order, Rule(), monkeypatch).interactions())
+
+
+@pytest.mark.parametrize("order", [2, 3, 4])
+def test_the_parts_of_a_block_hold_just_the_rows_with_a_chosen_factor(order):
+    def rows_of(block):
+        tails = np.arange(len(block.tails))
+        joins = (block.spans[:, :1] <= tails) & (tails < block.spans[:, 1:])
+        return joined(block, *np.nonzero(joins)).tolist()
+
+    study, settings = draw(0, 50, 50, 11).study, SearchSettings(order=order)
+    engine, (space,) = Engine(study, labels_of(study, settings), Rule()), spaces_of(study, settings)
+    blocks, is_chosen = space.blocks(BlockShape(1 + (order > 2), 7, 5)), np.arange(11) % 5 == 2
+    for place in range(blocks.size):
+        block = engine.block(space, blocks.at(place))
+        found = [row for part in rescans._parts_holding(block, is_chosen) for row in rows_of(part)]
+        assert sorted(found) == sorted(row for row in rows_of(block) if is_chosen[row].any())
 
 
 def test_many_survivors_change_the_screen_but_not_the_result(monkeypatch):

@@ -39,6 +39,8 @@ LARGE_ORDER = 4  # whose tables depart from a part by more than any interaction 
 _SETTLED = 0.98
 # Keeps a line of one class from odds of zero or infinity.
 _PRIOR, _MOST_ODDS = 1e-3, 1e4
+# The lopsided weight that a trait's table may have: in all, for each cell, and as a share at most.
+_LOPSIDED, _LOPSIDED_PER_CELL, _LOPSIDED_SHARE = 2.0, 0.6, 0.03
 
 
 class WholeTables(NamedTuple):
@@ -117,6 +119,21 @@ def _pooled(work: WholeTables, line: range) -> tuple[Vector, Vector]:
         controls += load(work.cells, cell, CONTROL)
         cases += load(work.cells, cell, CASE)
     return controls, cases
+
+
+@inlined
+def _lopsided(bars: Bars, work: WholeTables) -> int:
+    """The lanes of a trait whose odds say too little: a cell on one side can have any mean."""
+    if not bars.one_sided_gain:
+        return 0
+    weight = total = repeat(0, work.odds)
+    for cell in range(unsigned(len(work.cells))):
+        controls, cases = _cell(work, cell)
+        purity = (cases - controls) * rough_inverse(maximum(cases + controls, 1e-20))
+        purity *= purity
+        weight, total = weight + (cases + controls) * purity * purity, total + cases + controls
+    most = minimum(total * _LOPSIDED_SHARE, _LOPSIDED + _LOPSIDED_PER_CELL * len(work.cells))
+    return to_bits(weight > most)
 
 
 @inlined
@@ -221,7 +238,7 @@ def may_exceed_a_part(design: Design, bars: Bars, work: WholeTables) -> int:
     _start(bars, work)
     if len(work.radices) >= LARGE_ORDER:
         return -1
-    return _reaching(design, _misfit(bars, work), work)
+    return _reaching(design, _misfit(bars, work), work) | _lopsided(bars, work)
 
 
 @helper
@@ -230,7 +247,8 @@ def may_interact(design: Design, bars: Bars, lanes: int, work: WholeTables) -> i
     lanes &= may_exceed_a_part(design, bars, work)
     if not lanes:
         return 0
-    improving, last, radices = lanes, repeat(np.inf, work.odds), work.radices
+    exempt, last, radices = lanes & _lopsided(bars, work), repeat(np.inf, work.odds), work.radices
+    lanes = improving = lanes & ~exempt
     order = len(radices)
     for cycle in range(min(MOST_CYCLES, 28 // order)):
         stride = len(work.cells)
@@ -243,14 +261,15 @@ def may_interact(design: Design, bars: Bars, lanes: int, work: WholeTables) -> i
             if position == order - 1 or (cycle == 0 and position == order - 2):
                 total = _misfit(bars, work)
                 lanes &= _reaching(design, total, work)
-                if not lanes:
+                if not lanes | exempt:
                     return 0
                 if position == order - 1:
                     improving, last = to_bits(total < last * _SETTLED), total
     store(work.needed, 0, minimum(_least_freedom(work), len(bars.interactions) - 1))
     for lane in range(LANES):
         work.needed[0, lane] = bars.interactions[int(work.needed[0, lane])]
-    return lanes & _reaching(design, last if bars.one_sided_gain else _close_misfit(work), work)
+    misfit = last if bars.one_sided_gain else _close_misfit(work)
+    return lanes & _reaching(design, misfit, work) | exempt
 
 
 @helper

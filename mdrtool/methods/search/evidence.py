@@ -11,9 +11,8 @@ import numpy as np
 from mdrtool.arrays import Floats, Mask, distinct_rows
 from mdrtool.calls import SNP_LEVELS
 from mdrtool.inference.adjustment import Adjustment
-from mdrtool.inference.cells import code_weights
 from mdrtool.inference.interaction import InteractionTest
-from mdrtool.inference.labels import Labels
+from mdrtool.inference.main_effects import AN_EFFECT
 from mdrtool.inference.significance import LEVEL
 from mdrtool.inference.tails import chi_square_quantile, least_quantiles
 from mdrtool.kernels.search.exact import BEST_PART, LIKELIHOOD, NEXT_PART
@@ -27,7 +26,6 @@ _ADJUSTED_SHARE, _LEAST_SHARE = 0.8, 0.3
 _OUT_OF_REACH = 1e6  # a time to event has a screen of its own
 # Enough for a cell whose traits lie four standard deviations out.
 _ONE_SIDED_GAIN = 2.0
-_AN_EFFECT = 20  # a χ² that few factors reach by chance
 _MOST_EARLY = 1024
 
 
@@ -59,7 +57,7 @@ class Evidence:
         self.test = InteractionTest(study, adjustment)
         self._n_searched = (n_parts or {}) | n_searched
         self._levels, self._n_orders = study.calls.levels, sum(order > 1 for order in n_searched)
-        self._share = _faithful_share(study, adjustment)
+        self._share = faithful_share(study, adjustment)
         self._one_sided_gain = _ONE_SIDED_GAIN * study.outcome.is_measurement
 
     def with_share(self, share: float) -> Evidence:
@@ -128,30 +126,19 @@ class Evidence:
         return chi_square_quantile(LEVEL / self._n_searched[order], freedom)
 
 
-def marginal_statistics(study: Study, labels: Labels) -> Floats:
-    """Pearson's χ² of each factor alone, on the samples that its weights are worth."""
-    counts = code_weights(study.calls, labels.weights, labels.is_case) * labels.scales
-    levels = study.calls.levels
-    starts = np.cumsum(levels) - levels
-    controls, cases = np.repeat(np.add.reduceat(counts, starts), levels, axis=0).T
-    excess = counts[:, 1] * controls - counts[:, 0] * cases
-    spread = (counts[:, 0] + counts[:, 1]) * controls * cases
-    return np.add.reduceat(excess * excess / np.where(spread > 0, spread, 1), starts)
-
-
 def turns_of(statistics: Floats) -> Indices:
     """Which factors to take first, and which last, given their own χ².
 
     The screen judges a table given its head, so factors with effects come last. Of the others,
     those that chance has favoured make the best tables, and so raise the bars at once.
     """
-    turns = (statistics > _AN_EFFECT).astype(np.int64)
+    turns = (statistics > AN_EFFECT).astype(np.int64)
     n_early = min(len(turns) // 12, _MOST_EARLY)
     turns[np.argsort(-statistics * (1 - turns), kind="stable")[:n_early]] = -1
     return turns
 
 
-def _faithful_share(study: Study, adjustment: Adjustment | None) -> float:
+def faithful_share(study: Study, adjustment: Adjustment | None) -> float:
     """The more the fitted risks differ, the more a table can understate the adjusted test."""
     if adjustment is None:
         return 1.0

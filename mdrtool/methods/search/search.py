@@ -19,6 +19,7 @@ from mdrtool.inference.adjustment import adjust
 from mdrtool.inference.folds import for_samples
 from mdrtool.inference.holdout import Holdout
 from mdrtool.inference.labels import count_unmoved, labels_of
+from mdrtool.inference.main_effects import marginal_statistics
 from mdrtool.inference.missingness import equalise_call_rates
 from mdrtool.inference.significance import LEVEL
 from mdrtool.inference.tails import chi_square_quantile
@@ -30,12 +31,12 @@ from mdrtool.methods.risks import cell_risks
 from mdrtool.methods.search import summary, tables
 from mdrtool.methods.search.costs import Costs
 from mdrtool.methods.search.engine import Engine
-from mdrtool.methods.search.evidence import Evidence, marginal_statistics, turns_of
-from mdrtool.methods.search.exposures import SurvivalScan
+from mdrtool.methods.search.evidence import Evidence, turns_of
 from mdrtool.methods.search.holdout import FoldRules
 from mdrtool.methods.search.leaders import MOST_KEPT, Leaders
 from mdrtool.methods.search.null import NullSearch
 from mdrtool.methods.search.quantiles import sampled_quantiles
+from mdrtool.methods.search.rescans import scan_type
 from mdrtool.methods.search.rule import Rule
 from mdrtool.methods.search.scan import Scan
 from mdrtool.methods.search.scope import spaces_of, spaces_of_parts, table_bytes
@@ -96,7 +97,7 @@ class Search:
         )
         self.analysed = analysed, self._adjustment
         self._engine = Engine(analysed, labels, rule._replace(rank_by=settings.rank_by))
-        self._scan_type = SurvivalScan if study.outcome.has_baselines else Scan
+        self._scan_type = scan_type(study)
         self._costs, self._threads = Costs.of(self._engine), 1
 
     def describe(self) -> str:
