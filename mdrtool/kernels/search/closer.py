@@ -39,8 +39,9 @@ LARGE_ORDER = 4  # whose tables depart from a part by more than any interaction 
 _SETTLED = 0.98
 # Keeps a line of one class from odds of zero or infinity.
 _PRIOR, _MOST_ODDS = 1e-3, 1e4
-# The lopsided weight that a trait's table may have: in all, for each cell, and as a share at most.
+# The lopsided weight that a trait's model may have: in all, for each cell, and as a share at most.
 _LOPSIDED, _LOPSIDED_PER_CELL, _LOPSIDED_SHARE = 2.0, 0.6, 0.03
+_NO_BOUND = 1e30
 
 
 class WholeTables(NamedTuple):
@@ -122,21 +123,6 @@ def _pooled(work: WholeTables, line: range) -> tuple[Vector, Vector]:
 
 
 @inlined
-def _lopsided(bars: Bars, work: WholeTables) -> int:
-    """The lanes of a trait whose odds say too little: a cell on one side can have any mean."""
-    if not bars.one_sided_gain:
-        return 0
-    weight = total = repeat(0, work.odds)
-    for cell in range(unsigned(len(work.cells))):
-        controls, cases = _cell(work, cell)
-        purity = (cases - controls) * rough_inverse(maximum(cases + controls, 1e-20))
-        purity *= purity
-        weight, total = weight + (cases + controls) * purity * purity, total + cases + controls
-    most = minimum(total * _LOPSIDED_SHARE, _LOPSIDED + _LOPSIDED_PER_CELL * len(work.cells))
-    return to_bits(weight > most)
-
-
-@inlined
 def _start(bars: Bars, work: WholeTables) -> None:
     """Fill `odds` by pooling over one factor, and `needed` as far as the empty cells tell.
 
@@ -206,6 +192,19 @@ def _least_freedom(work: WholeTables) -> Vector:
 
 
 @inlined
+def _is_balanced(work: WholeTables) -> Vector:
+    """Whether the model has few samples in one-sided cells, where a trait can have any mean."""
+    weight = total = repeat(0, work.odds)
+    for cell in range(unsigned(len(work.cells))):
+        (controls, cases), odds = _cell(work, cell), load(work.odds, cell)
+        purity = (odds - 1) * rough_inverse(odds + 1)
+        purity *= purity
+        weight, total = weight + (controls + cases) * purity * purity, total + controls + cases
+    most = minimum(total * _LOPSIDED_SHARE, _LOPSIDED + _LOPSIDED_PER_CELL * len(work.cells))
+    return most >= weight
+
+
+@inlined
 def _misfit(bars: Bars, work: WholeTables) -> Vector:
     """At least half the deviance of the model at hand."""
     total = repeat(0, work.odds)
@@ -213,6 +212,8 @@ def _misfit(bars: Bars, work: WholeTables) -> Vector:
         (controls, cases), odds = _cell(work, cell), load(work.odds, cell)
         share = rough_inverse(odds + 1)
         total += _departure(bars, controls, cases, (share, share * odds))
+    if bars.one_sided_gain:
+        total = where(_is_balanced(work), total, _NO_BOUND)
     return total * 1.002
 
 
@@ -238,7 +239,7 @@ def may_exceed_a_part(design: Design, bars: Bars, work: WholeTables) -> int:
     _start(bars, work)
     if len(work.radices) >= LARGE_ORDER:
         return -1
-    return _reaching(design, _misfit(bars, work), work) | _lopsided(bars, work)
+    return _reaching(design, _misfit(bars, work), work)
 
 
 @helper
@@ -247,8 +248,7 @@ def may_interact(design: Design, bars: Bars, lanes: int, work: WholeTables) -> i
     lanes &= may_exceed_a_part(design, bars, work)
     if not lanes:
         return 0
-    exempt, last, radices = lanes & _lopsided(bars, work), repeat(np.inf, work.odds), work.radices
-    lanes = improving = lanes & ~exempt
+    improving, last, radices = lanes, repeat(np.inf, work.odds), work.radices
     order = len(radices)
     for cycle in range(min(MOST_CYCLES, 28 // order)):
         stride = len(work.cells)
@@ -261,15 +261,14 @@ def may_interact(design: Design, bars: Bars, lanes: int, work: WholeTables) -> i
             if position == order - 1 or (cycle == 0 and position == order - 2):
                 total = _misfit(bars, work)
                 lanes &= _reaching(design, total, work)
-                if not lanes | exempt:
+                if not lanes:
                     return 0
                 if position == order - 1:
                     improving, last = to_bits(total < last * _SETTLED), total
     store(work.needed, 0, minimum(_least_freedom(work), len(bars.interactions) - 1))
     for lane in range(LANES):
         work.needed[0, lane] = bars.interactions[int(work.needed[0, lane])]
-    misfit = last if bars.one_sided_gain else _close_misfit(work)
-    return lanes & _reaching(design, misfit, work) | exempt
+    return lanes & _reaching(design, last if bars.one_sided_gain else _close_misfit(work), work)
 
 
 @helper
