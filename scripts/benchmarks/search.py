@@ -106,6 +106,8 @@ def whole_process(bench: Bench) -> Iterator[Figure]:
     yield Figure("20 SNPs with 999 permutations", warm.seconds, " s", at_most=1.5)
     yield Figure("`--help`", helped.seconds, " s", at_most=0.2)
     yield _thread_gain(bench, "pairs", 45_000, "--permutations", 0)
+    # Starting and reading, on one thread, are an eighth of so short a run.
+    yield _thread_gain(bench, "pairs of 120,000 SNPs", 120_000, "--permutations", 0)
     yield _thread_gain(bench, "pairs with 999 permutations", 3500, "--permutations", 999)
     yield _memory(bench, 2000, 3000, "--permutations", 0, "--order", 2)
     yield _memory(bench, 2000, 30, "--permutations", 99_999)
