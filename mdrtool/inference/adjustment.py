@@ -68,7 +68,10 @@ class Adjustment(NamedTuple):
         )
 
     def with_category(self, name: str, codes: NDArray[Any], outcome: Outcome) -> Adjustment | None:
-        """Fitted again with one more covariate, given for all samples. None if it explains all."""
+        """Fitted again with one more covariate, given for all samples. None if it explains all.
+
+        Its columns may repeat earlier ones, so it serves for its residuals alone.
+        """
         samples = np.flatnonzero(self.is_informative)
         terms = standardised(_indicators(codes[samples]))[0]
         columns, outcome = np.hstack([self.columns, terms]), outcome.of_samples(samples)

@@ -216,9 +216,12 @@ class InteractionTest:
 
     @functools.cached_property
     def refit(self) -> Refit | None:
-        if not (self._confounding and (wider := self._confounding.refit())):
+        if not self._confounding:
             return None
-        return Refit(self._confounding.is_confounded, InteractionTest(self.study, wider))
+        factors = np.arange(len(self.study.factors))
+        confounded = self._confounding.confounded(factors)
+        wider = self._confounding.refit(confounded) if len(confounded) else None
+        return wider and Refit(np.isin(factors, confounded), InteractionTest(self.study, wider))
 
     def _by_shape(self, combinations: NDArray[Any]) -> Iterator[tuple[Shape, NDArray[np.intp]]]:
         firsts, kinds = distinct_rows(self._kinds[combinations])
@@ -239,9 +242,10 @@ class InteractionTest:
             results = self._tables_in_threads(shape, rows, floor, level, threads)
             return _least_p(self._clustered(shape, rows, results, floor), floor) * n_tests
         is_near, p_values = self._may_pass(shape, rows, floor, level, threads), np.ones(len(rows))
-        if len(shape.levels) > 1 and (refit := self.refit):
-            own = np.flatnonzero(refit.is_confounded[rows].any(axis=1) & ~is_near)
-            if len(own):
+        if len(shape.levels) > 1 and self._confounding and not is_near.all():
+            confounded = self._confounding.confounded(np.unique(rows[~is_near]))
+            if len(confounded) and (refit := self.refit):
+                own = np.flatnonzero(np.isin(rows, confounded).any(axis=1) & ~is_near)
                 is_near[own] = refit.test._may_pass(shape, rows[own], floor, level, threads)
         if len(near := np.flatnonzero(is_near)):
             test_samples = functools.partial(self._test_samples, shape, floor)

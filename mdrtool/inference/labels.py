@@ -60,6 +60,12 @@ class Labels(NamedTuple):
     def plain(cls, is_case: Mask, folds: Integers) -> Labels:
         return cls(is_case, np.ones(len(is_case), np.int64), folds, folds)
 
+    @classmethod
+    def unfolded(cls, is_case: Mask, weights: Integers) -> Labels:
+        """For tables of the whole sample. The two folds mean nothing."""
+        folds = np.arange(len(is_case)) % 2
+        return cls(is_case, weights, folds, folds, 0 * folds)
+
     @property
     def blocks(self) -> Blocks:
         """For `Permutations`. The groups alone would move one relative without the others."""
@@ -124,13 +130,12 @@ def labels_of(study: Study, settings: FoldSettings, adjustment: Adjustment | Non
 
 
 def residual_labels(study: Study, adjustment: Adjustment) -> Labels:
-    """The signs and sizes of the residuals, in two folds that mean nothing."""
-    residuals, places = adjustment.residuals, np.arange(study.n_samples)
+    """The signs and sizes of the residuals."""
+    residuals = adjustment.residuals
     is_case = study.outcome.classes_given(residuals)
-    strata = study.strata.values if study.strata else 0 * places
+    strata = study.strata.values if study.strata else np.zeros(study.n_samples, np.int64)
     order = np.lexsort((adjustment.predictors, strata, is_case))
-    weights = _whole_weights(np.abs(residuals), order)
-    return Labels(is_case, weights, places % 2, places % 2, 0 * places)
+    return Labels.unfolded(is_case, _whole_weights(np.abs(residuals), order))
 
 
 def _groups(strata: Integers, bins: Integers, folds: Integers) -> Integers:

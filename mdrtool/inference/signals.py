@@ -20,6 +20,7 @@ from mdrtool.inference.cells import cell_sums
 from mdrtool.inference.clustering import ld_inflation
 from mdrtool.inference.interaction import InteractionTest
 from mdrtool.inference.linkage import LINKED_DISTANCE
+from mdrtool.inference.main_effects import Confounding
 from mdrtool.inference.regression import eliminated_products, regress, standardised, whitened
 from mdrtool.inference.significance import LEVEL
 from mdrtool.inference.tails import chi_square_quantile
@@ -31,6 +32,7 @@ Combination = tuple[int, ...]
 _MOST_GIVEN, _MOST_GROUPS = 6, 27
 # A p-value that grows by less than this has only wavered, even if it crosses the level.
 _WAVERING = 10
+_CLOSE = 0.3  # if leads explain this share of a factor, its p-value does not grow by wavering
 _CALLS_AT_ONCE = 1 << 22
 
 
@@ -128,7 +130,11 @@ class Conditional(NamedTuple):
             for order, is_proxy in set(zip(orders.tolist(), are_proxies.tolist(), strict=True)):
                 own = np.flatnonzero((orders == order) & (are_proxies == is_proxy))
                 n_tests = self.n_tests[order] if is_proxy else math.isqrt(self.n_tests[order])
-                p_values[own] = test.p_values(np.array([rows[row] for row in own]), n_tests)
+                tested = np.array([rows[row] for row in own])
+                p_values[own] = test.p_values(tested, n_tests)
+                if order == 1:
+                    is_close = Confounding(self.study, adjustment).shares(tested[:, 0]) > _CLOSE
+                    p_values[own[is_close & (p_values[own] > LEVEL)]] = 1
         return p_values
 
     def _given(self, leads: list[Combination]) -> Adjustment | None:

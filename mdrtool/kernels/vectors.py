@@ -278,7 +278,7 @@ def _over_lanes(name: str, *start: Any) -> Any:
 
 
 # Of floats, which are taken in any order.
-sum_of_lanes, largest_lane = _over_lanes("fadd", ir.FloatType()(-0.0)), _over_lanes("fmax")
+rough_sum, largest_lane = _over_lanes("fadd", ir.FloatType()(-0.0)), _over_lanes("fmax")
 
 
 @primitive(lambda vector: vector)

@@ -266,8 +266,8 @@ def test_main_effects_name_the_factors_that_are_significant_alone():
 def test_a_main_effect_is_found_where_a_covariate_explains_most_of_its_snp(is_trait):
     random = np.random.default_rng(0)
     population, age = np.arange(2000) % 2, random.normal(size=2000)
-    codes = random.binomial(2, np.where(population, 0.85, 0.15), (30, 2000))
-    risk = 0.45 * (codes[:5] - codes[5:10]).sum(axis=0) + age
+    codes = random.binomial(2, np.where(population, 0.96, 0.04), (30, 2000))
+    risk = 0.8 * (codes[:5] - codes[5:10]).sum(axis=0) + age
     data = Data(codes, [3] * 30, (risk + random.logistic(size=2000) > 0).astype(int))
     columns = np.column_stack([population, age])
     study = replace(data.study, covariates=list(map(Covariate, ["population", "age"], columns.T)))
@@ -277,6 +277,9 @@ def test_a_main_effect_is_found_where_a_covariate_explains_most_of_its_snp(is_tr
     found, is_called = interaction_test(study).main_effect_p_values(range(30)), expected <= 0.05
     assert is_called.sum() > 4
     assert found[is_called] == pytest.approx(expected[is_called], rel=2e-3)
+    listed = search(study, top=435).columns["main_effects"].values
+    named = {name for own in filter(None, listed) for name in own.split(",")}
+    assert named == set(study.names(np.flatnonzero(is_called)))
 
 
 def test_a_test_with_too_many_degrees_of_freedom_is_left_empty(caplog):

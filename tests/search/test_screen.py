@@ -55,7 +55,7 @@ def leaders_of(study, order, rule, monkeypatch, is_screened, **settings):
     engine = Engine(study, labels_of(study, settings, adjustment), rule)
     spaces = spaces_of(study, settings)
     evidence = Evidence(study, adjustment, {order: spaces[0].size})
-    job = rescans.scan_type(study)
+    job = rescans.scan_type(evidence.test)
     return Runner(1).run(job, engine, spaces, 5, evidence, Costs.of(engine)).leaders[order]
 
 

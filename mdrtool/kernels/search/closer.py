@@ -192,12 +192,14 @@ def _least_freedom(work: WholeTables) -> Vector:
 
 
 @inlined
-def _is_balanced(work: WholeTables) -> Vector:
+def _is_balanced(design: Design, work: WholeTables) -> Vector:
     """Whether the model has few samples in one-sided cells, where a trait can have any mean."""
     weight = total = repeat(0, work.odds)
+    sizes, scales = design.sizes[-1], design.scales
+    usual = sizes[CASE] * scales[CASE] / (sizes[CONTROL] * scales[CONTROL])
     for cell in range(unsigned(len(work.cells))):
         (controls, cases), odds = _cell(work, cell), load(work.odds, cell)
-        purity = (odds - 1) * rough_inverse(odds + 1)
+        purity = (odds - usual) * rough_inverse(odds + usual)
         purity *= purity
         weight, total = weight + (controls + cases) * purity * purity, total + controls + cases
     most = minimum(total * _LOPSIDED_SHARE, _LOPSIDED + _LOPSIDED_PER_CELL * len(work.cells))
@@ -205,7 +207,7 @@ def _is_balanced(work: WholeTables) -> Vector:
 
 
 @inlined
-def _misfit(bars: Bars, work: WholeTables) -> Vector:
+def _misfit(design: Design, bars: Bars, work: WholeTables) -> Vector:
     """At least half the deviance of the model at hand."""
     total = repeat(0, work.odds)
     for cell in range(unsigned(len(work.cells))):
@@ -213,7 +215,7 @@ def _misfit(bars: Bars, work: WholeTables) -> Vector:
         share = rough_inverse(odds + 1)
         total += _departure(bars, controls, cases, (share, share * odds))
     if bars.one_sided_gain:
-        total = where(_is_balanced(work), total, _NO_BOUND)
+        total = where(_is_balanced(design, work), total, _NO_BOUND)
     return total * 1.002
 
 
@@ -239,7 +241,7 @@ def may_exceed_a_part(design: Design, bars: Bars, work: WholeTables) -> int:
     _start(bars, work)
     if len(work.radices) >= LARGE_ORDER:
         return -1
-    return _reaching(design, _misfit(bars, work), work)
+    return _reaching(design, _misfit(design, bars, work), work)
 
 
 @helper
@@ -259,7 +261,7 @@ def may_interact(design: Design, bars: Bars, lanes: int, work: WholeTables) -> i
                 _fit_lines(work, radices[position], stride)
             # Most tables are ruled out before the first cycle ends.
             if position == order - 1 or (cycle == 0 and position == order - 2):
-                total = _misfit(bars, work)
+                total = _misfit(design, bars, work)
                 lanes &= _reaching(design, total, work)
                 if not lanes:
                     return 0

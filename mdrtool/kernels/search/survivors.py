@@ -27,8 +27,8 @@ from mdrtool.kernels.vectors import (
     maximum,
     minimum,
     repeat,
+    rough_sum,
     store,
-    sum_of_lanes,
     to_bits,
     vector_array,
     where,
@@ -118,7 +118,7 @@ def _note_group(
 def _loss(work: Survivor, held: tuple[Vector, Vector], lane: int) -> float:
     """What a cell earns when fitted, beyond what it does in cross-validation."""
     own, shares, odds = work.group[:, :, lane], _both(work.folds, _SHARES), _both(work.folds, _ODDS)
-    controls, cases = sum_of_lanes(held[CONTROL]), sum_of_lanes(held[CASE])
+    controls, cases = rough_sum(held[CONTROL]), rough_sum(held[CASE])
     earned = with_earnings(
         repeat(0, odds[CASE]),
         held[CASE] * (shares[CASE] * own[_TESTED, CASE])
@@ -127,7 +127,7 @@ def _loss(work: Survivor, held: tuple[Vector, Vector], lane: int) -> float:
         (repeat(cases, odds[CASE]) - held[CASE]) * (odds[CASE] * own[_CALLED, CASE]),
     )
     fitted = cases * own[_FITTED, CASE] - controls * own[_FITTED, CONTROL]
-    return max(fitted, np.float32(0)) - sum_of_lanes(earned)
+    return max(fitted, np.float32(0)) - rough_sum(earned)
 
 
 @inlined

@@ -23,6 +23,7 @@ from mdrtool.kernels.search.validation import FoldWork
 from mdrtool.kernels.vectors import LANES, SLOTS, WIDE, Array, vector_array
 from mdrtool.methods.search.costs import Costs
 from mdrtool.methods.search.engine import Engine, block_size
+from mdrtool.methods.search.screens import arranged
 from mdrtool.methods.search.space import BlockIndex, BlockShape, Space
 from mdrtool.methods.search.strips import FoldOrder, permuted_strips
 
@@ -87,7 +88,7 @@ class NullSearch:
         with self._outcomes_lock:
             strips = self._outcomes(unit.permutations)
         block = engine.block(self._spaces[unit.order], unit.block)
-        calls, block = self._order.arranged(engine.study.calls, block)
+        calls, block = arranged(engine.calls, block, self._order.sources, self._order.occupied)
         is_whole = engine.design.is_weighted or strips.nbytes <= _CACHED_BYTES
         for place, own in enumerate([strips] if is_whole else strips[:, None]):
             columns = best[:, place * STRIP_COLUMNS : (place + len(own)) * STRIP_COLUMNS]

@@ -98,27 +98,29 @@ class SurvivalScan(RefittingScan):
         return self._scan_of(self._evidence.test)
 
     def _scan_of(self, test: InteractionTest) -> Scan:
-        """Each sample is listed again for its event, and the exposures are the other class."""
-        study, periods = self._engine.study, test.periods
+        """The events are one class, and the exposures the other."""
+        periods, twice = test.periods, self._with_events_again
         assert periods
-        unit, events = periods.exposures.mean() / _MEAN_WEIGHT, np.flatnonzero(periods.events)
-        weights = np.rint(periods.exposures / unit).astype(np.int64)
-        exposed = np.flatnonzero(weights)
-        exposed = exposed[np.argsort(weights[exposed], kind="stable")]
-        samples, places = np.append(events, exposed), np.arange(len(events) + len(exposed))
-        weights = np.append(np.ones_like(events), weights[exposed])
-        labels = Labels(places < len(events), weights, places % 2, places % 2, 0 * places)
-        twice = replace(
-            study, calls=study.calls.of_samples(samples), outcome=study.outcome.of_samples(samples)
-        )
-        engine = Engine(twice, labels, Rule())
-        controls = np.clip(_CONTROLS_IN_ALL / len(events), _FEWEST_CONTROLS, _MOST_CONTROLS)
+        unit, n_events = periods.exposures.mean() / _MEAN_WEIGHT, np.count_nonzero(periods.events)
+        weights = np.append(np.ones(n_events), np.rint(periods.exposures / unit)).astype(np.int64)
+        engine = Engine(twice, Labels.unfolded(np.arange(len(weights)) < n_events, weights), Rule())
+        controls = np.clip(_CONTROLS_IN_ALL / n_events, _FEWEST_CONTROLS, _MOST_CONTROLS)
         engine.design = engine.design._replace(scales=(float(controls * unit), 1.0))
         return self._interaction_scan(engine, _SHARE * periods.information)
 
+    @cached_property
+    def _with_events_again(self) -> Study:
+        """The samples that have an event, and then all."""
+        study, periods = self._engine.study, self._evidence.test.periods
+        assert periods
+        samples = np.append(np.flatnonzero(periods.events), np.arange(study.n_samples))
+        return replace(
+            study, calls=study.calls.of_samples(samples), outcome=study.outcome.of_samples(samples)
+        )
 
-def scan_type(study: Study) -> type[Scan]:
-    return SurvivalScan if study.outcome.has_baselines else RefittingScan
+
+def scan_type(test: InteractionTest) -> type[Scan]:
+    return SurvivalScan if test.periods else RefittingScan if test.fits_samples else Scan
 
 
 def _parts_holding(block: Block, is_chosen: Mask) -> Iterator[Block]:

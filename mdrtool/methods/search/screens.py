@@ -12,7 +12,7 @@ from mdrtool.kernels.search.counting import N_DIGITS, Weights
 from mdrtool.kernels.search.exact import Tallies
 from mdrtool.kernels.search.folds import FoldTables
 from mdrtool.kernels.search.heads import Head, Side
-from mdrtool.kernels.search.layout import Block
+from mdrtool.kernels.search.layout import Block, Packed
 from mdrtool.kernels.search.members import Members
 from mdrtool.kernels.search.observed import Screen
 from mdrtool.kernels.search.rough import RoughFolds, RoughMargins
@@ -61,7 +61,8 @@ def new_screen(
     """Without a rough look at their folds, or under the independent rule, tiles count by fold."""
     design, radices = engine.design, np.append(block.head_radices, block.tail_radices)
     by_class = rough.n_folds > 0 and not design.independent
-    calls, local = _arranged(engine, block)
+    occupied = np.bitwise_or.reduce(engine.arrangement.lists).view(np.uint32).reshape(-1, LANES)
+    calls, local = arranged(engine.calls, block, engine.arrangement.sources, occupied)
     tile = _new_tile(engine, block, by_class)
     heads = _new_heads(engine.arrangement, local, tile, len(terms.starts) > 0)
     are_quads = radices.tolist() == [SNP_LEVELS] * 4 and len(block.tail_radices) == 2
@@ -90,9 +91,10 @@ def new_screen(
     )
 
 
-def _arranged(engine: Engine, block: Block) -> tuple[ArrangedCalls, Block]:
+def arranged(
+    calls: Packed, block: Block, sources: Array, occupied: Array
+) -> tuple[ArrangedCalls, Block]:
     """The calls of a block's factors, and the block with their places among those."""
-    calls, arrangement = engine.calls, engine.arrangement
     factors = np.append(block.heads, block.tails)
     # Single factors stay in their turn, so that the screen reads straight through them.
     places = np.arange(len(factors))
@@ -102,15 +104,14 @@ def _arranged(engine: Engine, block: Block) -> tuple[ArrangedCalls, Block]:
     n_rows = calls.first_row[factors + 1] - calls.first_row[factors]
     first_row = np.append(0, np.cumsum(n_rows))
     rows = np.repeat(calls.first_row[factors] - first_row[:-1], n_rows) + np.arange(first_row[-1])
-    vectors = vector_array((len(rows), arrangement.n_places // PART), np.uint32)
+    vectors = vector_array((len(rows), len(occupied)), np.uint32)
     squares = vector_array((-(-calls.n_samples // PART) + 1, LANES), np.uint32)
     work = squares, vector_array((LANES,), np.uint32)
-    arrange(calls.words, rows, arrangement.sources, work, vectors)
+    arrange(calls.words, rows, sources, work, vectors)
     heads, tails = np.split(places, [block.heads.size])
     local = block._replace(
         heads=heads.reshape(block.heads.shape), tails=tails.reshape(block.tails.shape)
     )
-    occupied = np.bitwise_or.reduce(arrangement.lists).view(np.uint32).reshape(-1, LANES)
     return ArrangedCalls(vectors, first_row, calls.levels[factors], occupied), local
 
 

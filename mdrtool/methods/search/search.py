@@ -19,7 +19,7 @@ from mdrtool.inference.adjustment import adjust
 from mdrtool.inference.folds import for_samples
 from mdrtool.inference.holdout import Holdout
 from mdrtool.inference.labels import count_unmoved, labels_of
-from mdrtool.inference.main_effects import marginal_statistics
+from mdrtool.inference.main_effects import marginal_statistics, unshared_by_ancestry
 from mdrtool.inference.missingness import equalise_call_rates
 from mdrtool.inference.significance import LEVEL
 from mdrtool.inference.tails import chi_square_quantile
@@ -97,7 +97,7 @@ class Search:
         )
         self.analysed = analysed, self._adjustment
         self._engine = Engine(analysed, labels, rule._replace(rank_by=settings.rank_by))
-        self._scan_type = scan_type(study)
+        self._scan_type = scan_type(self._evidence.test)
         self._costs, self._threads = Costs.of(self._engine), 1
 
     def describe(self) -> str:
@@ -203,7 +203,7 @@ class Search:
 
     @cached_property
     def _marginal_statistics(self) -> Floats:
-        return marginal_statistics(self._engine.study, self._engine.labels)
+        return marginal_statistics(self._engine.study.calls, self._engine.labels)
 
     @cached_property
     def _scanned_spaces(self) -> list[Space]:
@@ -266,8 +266,10 @@ class Search:
         factors = np.flatnonzero(np.bincount(np.concatenate([own.factors for own in self._spaces])))
         # The labels are a fair guide only if they are adjusted as the test is.
         if self._searched is self._adjustment:
-            bar = chi_square_quantile(LEVEL / len(self.study.factors), 1)
-            factors = factors[self._marginal_statistics[factors] > _SIEVE * bar]
+            bars: float | Floats = _SIEVE * chi_square_quantile(LEVEL / len(self.study.factors), 1)
+            if self._evidence.test.fits_samples:
+                bars = bars * unshared_by_ancestry(self._engine.study)
+            factors = factors[(self._marginal_statistics > bars)[factors]]
         p_values = self._evidence.test.main_effect_p_values(factors, self._threads)
         firsts = np.argsort(p_values, kind="stable")[: min((p_values <= LEVEL).sum(), MOST_KEPT)]
         return dict(zip(factors[firsts].tolist(), p_values[firsts].tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""Permuted outcomes as strips, with a permutation in each column, and calls to go with them."""
+"""Permuted outcomes as strips, with a permutation in each column."""
 
 from __future__ import annotations
 
@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdrtool.calls import Calls
 from mdrtool.inference.labels import Labels
 from mdrtool.inference.permutations import Blocks, Permutations
-from mdrtool.kernels.search.arrangement import PART, ArrangedCalls, arrange, packed, sources_of
+from mdrtool.kernels.search.arrangement import PART, packed, sources_of
 from mdrtool.kernels.search.counting import STRIP_BYTES, STRIP_COLUMNS
-from mdrtool.kernels.search.layout import Block
 from mdrtool.kernels.vectors import LANES, Array, vector_array
 
 
@@ -32,17 +30,6 @@ class FoldOrder(NamedTuple):
         )
         sources = sources_of(samples, places[:count], count, len(places))
         return cls(samples, starts, sources, packed(places < count).reshape(-1, LANES))
-
-    def arranged(self, calls: Calls, block: Block) -> tuple[ArrangedCalls, Block]:
-        """The calls of a block's factors, and the block with their places among those."""
-        factors = sorted({*block.heads.ravel().tolist(), *block.tails.ravel().tolist()})
-        own, n_parts = calls.of_factors(factors), len(self.occupied)
-        vectors = vector_array((len(own.bits), n_parts), np.uint32)
-        work = vector_array((n_parts + 1, LANES), np.uint32), vector_array((LANES,), np.uint32)
-        arrange(own.bits.view(np.uint32), np.arange(len(vectors)), self.sources, work, vectors)
-        heads, tails = map(np.array(factors).searchsorted, (block.heads, block.tails))
-        arranged = ArrangedCalls(vectors, own.first_row, own.levels, self.occupied)
-        return arranged, block._replace(heads=heads, tails=tails)
 
 
 def permuted_strips(labels: Labels, order: FoldOrder, seed: int, numbers: range) -> Array:
