@@ -16,17 +16,21 @@ from mdrtool.arrays import Codes, Floats, Integers, Mask, distinct_rows, row_blo
 from mdrtool.inference.adjustment import MAX_TERMS, Adjustment
 from mdrtool.inference.cells import cell_members, cell_sums, group_sums
 from mdrtool.inference.clustering import Clustering
+from mdrtool.inference.contrasts import (
+    Shape,
+    codings_of,
+    contrast_statistics,
+    contrasts_of,
+    directions_of,
+)
 from mdrtool.inference.hazards import Hazards, Null, Periods
 from mdrtool.inference.linkage import Linkage
 from mdrtool.inference.main_effects import Confounding
 from mdrtool.inference.regression import (
     as_values,
     log_odds,
-    new_work,
     observations,
-    small_sample_factors,
     standardised,
-    work_for,
 )
 from mdrtool.inference.significance import LEVEL
 from mdrtool.inference.tails import chi_square_quantile, chi_square_tail, least_quantiles
@@ -34,12 +38,8 @@ from mdrtool.kernels.interaction import (
     FREEDOM,
     GENERAL,
     N_TESTS,
-    ROUGH_DECREMENT,
-    ROUGH_MARGIN,
     SINGLE,
     Tests,
-    approach_nulls,
-    test_contrasts,
 )
 from mdrtool.kernels.regression import ONE, TRIALS, Observations
 from mdrtool.study import Study
@@ -60,26 +60,6 @@ _MANY_SAMPLES = 5000  # with fewer, fitting many covariates can itself inflate a
 # Beyond this share a table can stand for its samples, and beyond so many cells it has to, for Cox.
 _FAITHFUL, _FEW_CELLS = 0.95, 27
 _CARRIERS_PER_PRODUCT = 10
-_FEW_CONTRASTS = 50  # whose fit is quick from any start
-_CLOSE_MARGIN = 0.9  # for a fit that has settled, but for its slopes
-# Bartlett's correction of a binomial cell at even odds, where the test is most liberal. Up to the
-# cells of two SNPs, the test holds its level without.
-_DOUBT, _PAIR_CELLS = 0.5, 9
-
-
-class Shape(NamedTuple):
-    """What the tests of a combination depend on, apart from the samples."""
-
-    levels: tuple[int, ...]
-    are_ordered: tuple[bool, ...]  # as SNPs and measurements are
-
-    @property
-    def n_cells(self) -> int:
-        return math.prod(self.levels)
-
-    @property
-    def n_contrasts(self) -> int:
-        return math.prod(count - 1 for count in self.levels)
 
 
 class Samples(NamedTuple):
@@ -281,7 +261,7 @@ class InteractionTest:
         at_once = min(_CELLS_AT_ONCE // shape.n_cells, _CALLS_AT_ONCE // self.study.n_samples)
         blocks = [rows[own] for own in row_blocks(len(rows), 1, at_once)]
         needs = None
-        if len(shape.levels) > 1 and shape.n_contrasts and not len(_directions(shape)):
+        if len(shape.levels) > 1 and shape.n_contrasts and not len(directions_of(shape)):
             needs = share * least_quantiles(level, shape.n_contrasts)
         test_tables = functools.partial(self._test_tables, shape, share * floor, needs=needs)
         return np.concatenate(in_threads(test_tables, blocks, threads))
@@ -291,7 +271,7 @@ class InteractionTest:
         if self.clustering:
             own = results.reshape(len(rows), -1, results.shape[-1])
             if len(near := np.flatnonzero(own[..., [GENERAL, SINGLE]].max(axis=(1, 2)) > floor)):
-                tests = _contrasts(shape.levels), _directions(shape)
+                tests = contrasts_of(shape.levels), directions_of(shape)
                 general, single = self.clustering.of_tests(self.study.calls, rows[near], *tests).T
                 own[near, :, GENERAL] /= general[:, None]
                 own[near, :, SINGLE] /= single[:, None]
@@ -309,7 +289,7 @@ class InteractionTest:
         tables = cell_sums(calls, rows, values).reshape(len(rows), n_cells, -1)
         data = observations(values, samples.is_linear, (np.arange(n_cells), np.zeros(0, np.int64)))
         start = np.full(n_cells, samples.start[0])
-        return _test(shape, data, tables, tables[:, :, ONE], start, floor, needs)[0]
+        return contrast_statistics(shape, data, tables, tables[:, :, ONE], start, floor, needs)[0]
 
     def _test_bins(
         self, shape: Shape, floor: float, rows: NDArray[Any], needs: Floats | None
@@ -327,7 +307,9 @@ class InteractionTest:
         values, sizes = values.reshape(len(rows), -1, ONE + 2), sizes.sum(1).reshape(len(rows), -1)
         cells = np.arange(n_cells * _BINS), np.arange(n_cells + 1) * _BINS
         data = observations(values[0], False, cells)
-        return _test(shape, data, values, sizes, start.repeat([n_cells, 1]), floor, needs)[0]
+        return contrast_statistics(
+            shape, data, values, sizes, start.repeat([n_cells, 1]), floor, needs
+        )[0]
 
     @functools.cached_property
     def _residual_values(self) -> Floats:
@@ -369,8 +351,10 @@ class InteractionTest:
         self, shape: Shape, data: Observations, table: Floats, start: Floats, floor: float
     ) -> tuple[Floats, Tests | Null]:
         if self.hazards:
-            return self.hazards.test(shape.levels, _directions(shape), data, floor)
-        return _test(shape, data, data.values[None], table[None, :, ONE], start, floor)
+            return self.hazards.test(shape.levels, directions_of(shape), data, floor)
+        return contrast_statistics(
+            shape, data, data.values[None], table[None, :, ONE], start, floor
+        )
 
     @functools.cached_property
     def _may_confound(self) -> Mask:
@@ -384,48 +368,6 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: i
         return list(map(work, items))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, items))
-
-
-def _test(
-    shape: Shape,
-    data: Observations,
-    values: Floats,
-    sizes: Floats,
-    start: Floats,
-    floor: float,
-    needs: Floats | None = None,
-) -> tuple[Floats, Tests]:
-    contrasts, directions = _contrasts(shape.levels), _directions(shape)
-    null, pivots, scores = (np.zeros(len(own)) for own in (start, data.columns, directions))
-    room = null, pivots, scores, np.zeros((len(directions) + 1, len(start)))
-    bars = float(floor), np.full(shape.n_contrasts + 1, float(floor)) if needs is None else needs
-    rows = sizes.copy(), np.zeros(sizes.shape), np.tile(start, (len(values), 1))
-    tests = Tests(contrasts, directions, values, *rows, *bars, *room)
-    results = np.zeros((len(values), 4))
-    if shape.n_contrasts > _FEW_CONTRASTS and not data.is_linear:
-        _approach_by_margins(shape, data, tests, results)
-    test_contrasts(tests, data, new_work(data, *contrasts.shape), results)
-    if not data.is_linear:
-        results[:, [GENERAL, SINGLE]] *= _kept_shares(shape, data, tests)[:, None]
-    return results, tests
-
-
-def _approach_by_margins(shape: Shape, data: Observations, tests: Tests, results: Floats) -> None:
-    """Settle the rows that are far from their need, and give the others a close start."""
-    margins = _margins(shape.levels)
-    n_lines, n_terms = margins[:, 0].max() + 1, margins[:, 1:].max() + 1
-    if 2 * n_terms < shape.n_contrasts:
-        room = new_work(data, shape.n_cells), work_for(n_lines, n_terms)
-        for enough, share in ((ROUGH_DECREMENT, ROUGH_MARGIN), (data.tolerance, _CLOSE_MARGIN)):
-            approach_nulls(tests, data, margins, room, enough, results)
-            needs = share * tests.needs[results[:, FREEDOM].astype(np.intp)]
-            results[:, N_TESTS] = results[:, GENERAL] * _kept_shares(shape, data, tests) < needs
-        results[:, GENERAL] = 0
-
-
-def _kept_shares(shape: Shape, data: Observations, tests: Tests) -> Floats:
-    doubt = _DOUBT * (shape.n_cells > _PAIR_CELLS)
-    return small_sample_factors(tests.misfits, tests.sizes, doubt, len(data.columns))
 
 
 def _least_p(results: Floats, floor: float) -> Floats:
@@ -453,7 +395,7 @@ def _products(shape: Shape, sums: Floats, is_eligible: Mask) -> tuple[list[int],
         strengths = np.delete(ties, place, axis=0).max(axis=0)
         ranked = np.argsort(-strengths, kind="stable")[: (strengths > 1).sum()]
         count = shape.levels[place]
-        codings = _codings(count)[::2] if shape.are_ordered[place] else np.eye(count)[1:]
+        codings = codings_of(count)[::2] if shape.are_ordered[place] else np.eye(count)[1:]
         for codes in codings[:, values]:
             carriers = sizes[codes > 0].sum()
             most = int(min(carriers, sizes.sum() - carriers)) // _CARRIERS_PER_PRODUCT
@@ -468,37 +410,3 @@ def _ties(grid: Floats) -> Floats:
     sizes, sums = margin[margin[:, 0] > 0, :1], margin[margin[:, 0] > 0, 1:]
     between = (sums * sums / sizes).sum(axis=0) - np.square(sums.sum(axis=0)) / sizes.sum()
     return np.asarray(between / chi_square_quantile(LEVEL, max(len(sizes) - 1, 1)))
-
-
-@functools.lru_cache(4)
-def _contrasts(levels: tuple[int, ...]) -> Floats:
-    """[cell, contrast]: the products, over all factors, of a level less the first level."""
-    contrasts: NDArray[Any] = np.ones((1, 1))
-    for count in levels:
-        contrasts = np.kron(contrasts, np.vstack([-np.ones(count - 1), np.eye(count - 1)]))
-    return contrasts
-
-
-def _margins(levels: tuple[int, ...]) -> Integers:
-    """[cell, margin], as `approach_nulls` takes them. A margin leaves out one factor."""
-    cells, margins, first = np.indices(levels).reshape(len(levels), -1).T, [], 0
-    for place in np.argsort(levels, kind="stable"):
-        margins.append(first + distinct_rows(np.delete(cells, place, axis=1))[1])
-        first = margins[-1].max() + 1 if len(margins) > 1 else 0
-    return np.column_stack(margins)
-
-
-def _codings(count: int) -> Floats:
-    """[trend, dominant or recessive, value]. A measurement's groups are taken in thirds."""
-    values = np.arange(count)
-    return np.array([values, values >= (count + 1) // 3, values >= 2 * count // 3], float)
-
-
-@functools.cache
-def _directions(shape: Shape) -> Floats:
-    """[direction, cell], for a pair of ordered or two-valued factors."""
-    kinds = list(zip(shape.are_ordered, shape.levels, strict=True))
-    if len(kinds) != 2 or not all(is_ordered or count == 2 for is_ordered, count in kinds):
-        return np.zeros((0, shape.n_cells))
-    one, other = map(_codings, shape.levels)
-    return np.ascontiguousarray((one[:, :, None] * other[:, None]).reshape(3, -1))

@@ -13,8 +13,9 @@ import mdrtool
 from mdrtool.errors import SettingsError
 from mdrtool.inference.adjustment import adjust
 from mdrtool.inference.clustering import Clustering
+from mdrtool.inference.contrasts import Shape, contrasts_of, directions_of
 from mdrtool.inference.folds import _place_kinds
-from mdrtool.inference.interaction import InteractionTest, Shape, _contrasts, _directions
+from mdrtool.inference.interaction import InteractionTest
 from mdrtool.inference.labels import labels_of
 from mdrtool.inference.permutations import Permutations
 from mdrtool.kernels.search.layout import CASE, CONTROL
@@ -177,7 +178,7 @@ def test_inflations_are_those_of_whole_matrices():
     clustered = plain + products.sum() / abs(products).sum() * abs(products)
     clustering, shape = Clustering(study.families, residuals), Shape((3, 3), (True, True))
     rows = np.array(list(combinations(range(5), 2)))
-    found = clustering.of_tests(study.calls, rows, _contrasts((3, 3)), _directions(shape))
+    found = clustering.of_tests(study.calls, rows, contrasts_of((3, 3)), directions_of(shape))
     for cells, inflations in zip(study.calls.cells(rows), found, strict=True):
         indicators, roots = 1.0 * (cells[:, None] == range(9)), abs(residuals)[:, None]
         main = indicators @ np.hstack([np.eye(3).repeat(3, axis=0), np.tile(np.eye(3), (3, 1))])
@@ -191,7 +192,7 @@ def test_inflations_are_those_of_whole_matrices():
                 statistics.append([scores @ inverse @ scores for inverse in inverses])
             return max(np.divide(*np.max(statistics, axis=0)), 1)
 
-        directions = [indicators @ own[:, None] for own in _directions(shape)]
+        directions = [indicators @ own[:, None] for own in directions_of(shape)]
         assert inflations == pytest.approx([ratio([indicators]), ratio(directions)], 1e-4)
         means = (indicators * roots**2).sum(axis=0)
         for reference, terms in ((None, indicators), (0, indicators / np.maximum(means, 1e-9))):

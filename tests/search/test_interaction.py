@@ -13,7 +13,7 @@ from scipy import linalg, stats
 from studies import Data, draw
 
 import mdrtool
-from mdrtool.inference import interaction
+from mdrtool.inference import contrasts
 from mdrtool.inference.adjustment import adjust
 from mdrtool.inference.cells import cell_sums, code_weights
 from mdrtool.inference.interaction import InteractionTest
@@ -177,7 +177,7 @@ def test_the_margins_settle_only_tables_that_cannot_pass(is_adjusted, monkeypatc
     test = interaction_test(replace(data.study, covariates=age))
     rows = np.array([own for own in itertools.combinations(range(9), 3) if own[0] < 4 < own[1]])
     found, freedoms = test.p_values(rows, 1, most=0.3), test.general_tests(rows)[1]
-    monkeypatch.setattr(interaction, "_FEW_CONTRASTS", math.inf)
+    monkeypatch.setattr(contrasts, "_FEW_CONTRASTS", math.inf)
     expected = test.p_values(rows, 1)
     assert freedoms.tolist() == test.general_tests(rows)[1].tolist()
     assert (expected <= 0.3).any() and (found == 1).any()
