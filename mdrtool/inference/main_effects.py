@@ -55,7 +55,7 @@ class Confounding:
         self._study, self._adjustment = study, adjustment
 
     def shares(self, factors: Integers) -> Floats:
-        """At least the share of any effect of each factor that the covariates could mimic."""
+        """For each factor, a bound on the share of its effect that the covariates could mimic."""
         (samples, values, triangle), shares = self._thinned, np.empty(len(factors))
         for rows in row_blocks(len(factors), 1, _FACTORS_AT_ONCE):
             calls = self._study.calls.of_factors(factors[rows].tolist()).of_samples(samples)
@@ -65,7 +65,7 @@ class Confounding:
         return shares
 
     def confounded(self, factors: Integers) -> Integers:
-        """Those of some distinct, sorted factors of which they could mimic a χ² that matters."""
+        """Those with a large χ² along the covariates. The factors are sorted and distinct."""
         statistics = self._statistics(factors, self._labels)
         factors, statistics = factors[statistics > AN_EFFECT], statistics[statistics > AN_EFFECT]
         return factors[statistics * self.shares(factors) > AN_EFFECT] if len(factors) else factors
