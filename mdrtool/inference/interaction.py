@@ -26,21 +26,10 @@ from mdrtool.inference.contrasts import (
 from mdrtool.inference.hazards import Hazards, Null, Periods
 from mdrtool.inference.linkage import Linkage
 from mdrtool.inference.main_effects import Confounding
-from mdrtool.inference.regression import (
-    as_values,
-    log_odds,
-    observations,
-    standardised,
-)
+from mdrtool.inference.regression import as_values, log_odds, observations, standardised
 from mdrtool.inference.significance import LEVEL
 from mdrtool.inference.tails import chi_square_quantile, chi_square_tail, least_quantiles
-from mdrtool.kernels.interaction import (
-    FREEDOM,
-    GENERAL,
-    N_TESTS,
-    SINGLE,
-    Tests,
-)
+from mdrtool.kernels.interaction import FREEDOM, GENERAL, N_TESTS, SINGLE, Tests
 from mdrtool.kernels.regression import ONE, TRIALS, Observations
 from mdrtool.study import Study
 
@@ -106,9 +95,9 @@ class InteractionTest:
         self.study, self.adjustment = study, adjustment
         self.linked = Linkage(study, adjustment).linked
         self._n_covariates = adjustment.columns.shape[1] if adjustment else 0
-        self._confounding = None
+        self.confounding = None
         if adjustment and self._n_covariates:
-            self._confounding = Confounding(study, adjustment)
+            self.confounding = Confounding(study, adjustment)
         self.clustering, self._has_warned = Clustering.of(study, adjustment), False
         self.hazards = self.periods = None
         if adjustment and study.outcome.has_baselines:
@@ -196,11 +185,11 @@ class InteractionTest:
 
     @functools.cached_property
     def refit(self) -> Refit | None:
-        if not self._confounding:
+        if not self.confounding:
             return None
         factors = np.arange(len(self.study.factors))
-        confounded = self._confounding.confounded(factors)
-        wider = self._confounding.refit(confounded) if len(confounded) else None
+        confounded = self.confounding.confounded(factors)
+        wider = self.confounding.refit(confounded) if len(confounded) else None
         return wider and Refit(np.isin(factors, confounded), InteractionTest(self.study, wider))
 
     def _by_shape(self, combinations: NDArray[Any]) -> Iterator[tuple[Shape, NDArray[np.intp]]]:
@@ -222,8 +211,8 @@ class InteractionTest:
             results = self._tables_in_threads(shape, rows, floor, level, threads)
             return _least_p(self._clustered(shape, rows, results, floor), floor) * n_tests
         is_near, p_values = self._may_pass(shape, rows, floor, level, threads), np.ones(len(rows))
-        if len(shape.levels) > 1 and self._confounding and not is_near.all():
-            confounded = self._confounding.confounded(np.unique(rows[~is_near]))
+        if len(shape.levels) > 1 and self.confounding and not is_near.all():
+            confounded = self.confounding.confounded(np.unique(rows[~is_near]))
             if len(confounded) and (refit := self.refit):
                 own = np.flatnonzero(np.isin(rows, confounded).any(axis=1) & ~is_near)
                 is_near[own] = refit.test._may_pass(shape, rows[own], floor, level, threads)
@@ -239,11 +228,11 @@ class InteractionTest:
     ) -> Mask:
         """Whether each row's table comes so near the level that its samples are worth a fit."""
         share = _SAFE_SHARE * self._table_share
-        if len(shape.levels) > 1 or not self._confounding:
+        if len(shape.levels) > 1 or not self.confounding:
             results = self._tables_in_threads(shape, rows, floor, level, threads, share)
         else:
             results = self._tables_in_threads(shape, rows, 0, level, threads)
-            results[:, GENERAL] /= np.maximum(1 - self._confounding.shares(rows[:, 0]), _LEAST_LEFT)
+            results[:, GENERAL] /= np.maximum(1 - self.confounding.shares(rows[:, 0]), _LEAST_LEFT)
         results[:, [GENERAL, SINGLE]] /= share
         results[:, N_TESTS] = 1
         return _least_p(results, floor) <= level

@@ -20,7 +20,6 @@ from mdrtool.inference.cells import cell_sums
 from mdrtool.inference.clustering import ld_inflation
 from mdrtool.inference.interaction import InteractionTest
 from mdrtool.inference.linkage import LINKED_DISTANCE
-from mdrtool.inference.main_effects import Confounding
 from mdrtool.inference.regression import eliminated_products, regress, standardised, whitened
 from mdrtool.inference.significance import LEVEL
 from mdrtool.inference.tails import chi_square_quantile
@@ -132,8 +131,8 @@ class Conditional(NamedTuple):
                 n_tests = self.n_tests[order] if is_proxy else math.isqrt(self.n_tests[order])
                 tested = np.array([rows[row] for row in own])
                 p_values[own] = test.p_values(tested, n_tests)
-                if order == 1:
-                    is_close = Confounding(self.study, adjustment).shares(tested[:, 0]) > _CLOSE
+                if order == 1 and test.confounding:
+                    is_close = test.confounding.shares(tested[:, 0]) > _CLOSE
                     p_values[own[is_close & (p_values[own] > LEVEL)]] = 1
         return p_values
 
